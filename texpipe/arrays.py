@@ -1,0 +1,64 @@
+"""Checks and conversions for images that arrive as arrays."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from texpipe.errors import InputError
+
+Batch = Sequence[np.ndarray] | np.ndarray
+
+# ITU-R BT.601, as Pillow's "L" mode.
+LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+def as_image(image: Any, name: str = "The image") -> np.ndarray:
+    """Check one image and view it as (H, W, C), without copying or changing its values."""
+    array = np.asarray(image)
+    if array.dtype.kind not in "buif":
+        raise InputError(f"{name} must be an array of real numbers, not {array.dtype}. Read files with read_image.")
+    if array.ndim not in (2, 3) or array.size == 0:
+        raise InputError(f"{name} must have the shape (H, W) or (H, W, C), not {array.shape}.")
+    if array.dtype.kind == "f" and not (np.isfinite(array.min()) and np.isfinite(array.max())):
+        raise InputError(f"{name} holds NaN or infinite values. Replace them with numbers.")
+    return np.atleast_3d(array)
+
+
+def as_grey_image(image: Any) -> np.ndarray:
+    """Check a one-channel image and view it as (H, W)."""
+    array = as_image(image)
+    if array.shape[2] != 1:
+        raise InputError(f"A grey image (H, W) is needed, not {array.shape}. Pass one channel.")
+    return array[..., 0]
+
+
+def as_batch(images: Any) -> list[np.ndarray]:
+    """Check a sequence or stack of images, and view each as (H, W, C)."""
+    is_stack = isinstance(images, np.ndarray) and images.dtype != object
+    if is_stack and (images.ndim < 3 or (images.ndim == 3 and images.shape[2] <= 4)):
+        raise InputError(f"An array of shape {images.shape} is one image, but a batch is needed. Pass [image].")
+    batch = [as_image(image, f"Image {index}") for index, image in enumerate(images)]
+    if not batch:
+        raise InputError("The batch holds no images.")
+    return batch
+
+
+def to_unit(image: np.ndarray) -> np.ndarray:
+    """Scale integers by their type's range and take floats as given; the result is float32."""
+    if image.dtype.kind in "ui":
+        return image.astype(np.float32) / np.float32(np.iinfo(image.dtype).max)
+    return image.astype(np.float32, copy=False)
+
+
+def as_masks(masks: Sequence[np.ndarray | None] | None, images: Sequence[np.ndarray]) -> list[np.ndarray | None]:
+    """Check that there is one mask (H, W), or None, per image."""
+    if masks is None:
+        return [None] * len(images)
+    if len(masks) != len(images):
+        raise InputError(f"There are {len(images)} images but {len(masks)} masks.")
+    checked = [None if mask is None else np.asarray(mask, bool) for mask in masks]
+    for index, (mask, image) in enumerate(zip(checked, images, strict=True)):
+        if mask is not None and (mask.shape != image.shape[:2] or not mask.any()):
+            raise InputError(f"Mask {index} must have its image's size, {image.shape[:2]}, and keep some pixels.")
+    return checked

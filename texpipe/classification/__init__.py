@@ -1,0 +1,1 @@
+"""Texture classification: LDA, its validation, and the classifier for users' images."""

@@ -1,0 +1,42 @@
+"""Settings of the curvelet stages."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
+
+from texpipe.settings import Settings
+
+ThresholdRule = Literal["otsu", "mean", "halfnormal", "empirical", "kmeans"]
+
+
+class Detection(Settings):
+    """How boundaries are found on one texture. The defaults are those of pyewt 1.0.0."""
+
+    rule: ThresholdRule = "otsu"
+    step: float = Field(0.16, gt=0, le=2)
+    log: bool = False
+    remove_mean: bool = False
+
+
+class Merging(Settings):
+    """The narrowest supports that merging leaves, in radians (T in the paper's Algorithm 1)."""
+
+    radial: NonNegativeFloat = 0.2
+    angular: NonNegativeFloat = 0.07
+
+
+class Energy(Settings):
+    """How coefficients become features (the paper's section 2.4)."""
+
+    window: PositiveInt = 1
+    low_pass: bool = False
+    whitening: Literal["image", "dictionary"] = "image"
+    log: bool = False
+    ridge: PositiveFloat = 1e-6
+
+    @field_validator("window")
+    @classmethod
+    def _odd(cls, window: int) -> int:
+        if window % 2 == 0:
+            raise ValueError("must be odd")
+        return window

@@ -1,0 +1,1 @@
+"""Benchmark data sets, users' folders and generated mosaics."""

@@ -1,0 +1,1 @@
+"""Texture descriptors, by name. Listing them does not import them."""

@@ -1,0 +1,1 @@
+"""Mixer: a randomized network whose decoders describe a texture (arXiv:2510.03228)."""

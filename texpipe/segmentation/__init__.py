@@ -1,0 +1,1 @@
+"""Texture segmentation: training mosaics, networks, refinement and scores."""

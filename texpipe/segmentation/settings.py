@@ -1,0 +1,36 @@
+"""Settings of training mosaics and of the trainer."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from texpipe.settings import Settings
+
+
+class Jitter(Settings):
+    """Random changes to each region of a training mosaic; all 0 pastes the textures as they are."""
+
+    zoom: NonNegativeFloat = 0.3
+    contrast: NonNegativeFloat = 0.3
+    brightness: NonNegativeFloat = 0.1
+    rotation: NonNegativeFloat = 0.1
+
+
+class Optimiser(Settings):
+    """The defaults are the paper's Adam (section 4). It does not average weights; `averaging` 0 does not either."""
+
+    name: Literal["adam", "adamw"] = "adam"
+    rate: PositiveFloat = 1e-3
+    weight_decay: NonNegativeFloat = 1e-4
+    betas: tuple[float, float] = (0.95, 0.999)
+    schedule: Literal["constant", "one_cycle"] = "constant"
+    averaging: float = Field(0.1, ge=0, le=1)
+
+
+class Schedule(Settings):
+    """The size of one network and of its training."""
+
+    width: PositiveInt
+    steps: PositiveInt
+    batch: int = Field(ge=2)
+    crop: int = Field(ge=32, multiple_of=16)
