@@ -17,11 +17,18 @@ DEVICE_PATTERN = r"^(auto|cpu|cuda(:\d+)?)$"
 
 
 @cache
-def _cuda_devices() -> int:
-    # Importing torch takes seconds, and without the driver's library it could not find a GPU anyway.
+def has_cuda_driver() -> bool:
+    """Without it torch can find no GPU, so its slow import is spared."""
     try:
         ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
     except OSError:
+        return False
+    return True
+
+
+@cache
+def _cuda_devices() -> int:
+    if not has_cuda_driver():
         return 0
     import torch
 

@@ -1,5 +1,6 @@
 """The one way in for image files."""
 
+import io
 import struct
 import warnings
 from pathlib import Path
@@ -64,9 +65,15 @@ def read_picture(path: PathLike) -> Picture:
     )
 
 
-def write_image(path: PathLike, pixels: np.ndarray) -> None:
+def encode_image(pixels: np.ndarray, file_format: str) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, file_format, compress_level=3, quality=85)
+    return buffer.getvalue()
+
+
+def write_png(path: PathLike, pixels: np.ndarray) -> None:
     with atomic(path) as temporary:
-        Image.fromarray(pixels).save(temporary, compress_level=3)
+        temporary.write_bytes(encode_image(pixels, "PNG"))
 
 
 def _upright(array: np.ndarray, orientation: int) -> np.ndarray:

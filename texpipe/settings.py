@@ -1,11 +1,37 @@
 """The base of all typed settings."""
 
 import difflib
-from typing import Any, Self
+from collections.abc import Collection
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, PositiveInt, ConfigDict, ValidationError, model_validator
 
 from texpipe.errors import InputError
+
+
+def _check_choice(value: object, choices: Collection[str], kind: str) -> None:
+    if value not in choices:
+        (nearest,) = difflib.get_close_matches(str(value).lower(), choices, 1, cutoff=0)
+        raise ValueError(f"unknown {kind} {value!r}; did you mean {nearest!r}?")
+
+
+def one_of(choices: Collection[str]) -> AfterValidator:
+    """Marks a string as one of a registry's names."""
+
+    def check(name: str) -> str:
+        _check_choice(name, choices, "name")
+        return name
+
+    return AfterValidator(check)
+
+
+def _check_odd(number: int) -> int:
+    if number % 2 == 0:
+        raise ValueError("must be odd")
+    return number
+
+
+Odd = Annotated[PositiveInt, AfterValidator(_check_odd)]
 
 
 class Settings(BaseModel):
@@ -20,9 +46,7 @@ class Settings(BaseModel):
             return {}
         if isinstance(values, dict):
             for key in values:
-                if key not in cls.model_fields:
-                    (nearest,) = difflib.get_close_matches(str(key).lower(), cls.model_fields, 1, cutoff=0)
-                    raise ValueError(f"unknown key {key!r}; did you mean {nearest!r}?")
+                _check_choice(key, cls.model_fields, "key")
         return values
 
     @classmethod

@@ -66,7 +66,9 @@ def put_arrays(group: h5py.Group, arrays: Mapping[str, Any]) -> None:
         if array.dtype.kind in "UO":
             group.create_dataset(name, data=array.astype(object), dtype=h5py.string_dtype())
         else:
-            group.create_dataset(name, data=array, fletcher32=bool(array.ndim and array.size))
+            is_chunked = bool(array.ndim and array.size)
+            compression = "gzip" if is_chunked and array.dtype == np.uint8 else None
+            group.create_dataset(name, data=array, fletcher32=is_chunked, compression=compression)
 
 
 def save_h5(

@@ -2,9 +2,9 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, field_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from texpipe.settings import Settings
+from texpipe.settings import Odd, Settings
 
 ThresholdRule = Literal["otsu", "mean", "halfnormal", "empirical", "kmeans"]
 
@@ -28,15 +28,8 @@ class Merging(Settings):
 class Energy(Settings):
     """How coefficients become features (the paper's section 2.4)."""
 
-    window: PositiveInt = 1
+    window: Odd = 1
     low_pass: bool = False
     whitening: Literal["image", "dictionary"] = "image"
     log: bool = False
     ridge: PositiveFloat = 1e-6
-
-    @field_validator("window")
-    @classmethod
-    def _odd(cls, window: int) -> int:
-        if window % 2 == 0:
-            raise ValueError("must be odd")
-        return window

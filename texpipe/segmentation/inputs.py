@@ -43,15 +43,15 @@ def input_channels(colour: bool, features: CurveletFeatures | None) -> Inputs:
 
 
 def _join(pixels: torch.Tensor, curvelets: torch.Tensor | None) -> torch.Tensor:
-    parts = [] if curvelets is None else [curvelets.float()]
-    if len(pixels) == 3 or curvelets is None:
-        parts.insert(0, ((to_hsv(pixels) if len(pixels) == 3 else pixels) - 0.5).permute(1, 2, 0))
-    return torch.cat(parts, dim=2).permute(2, 0, 1)
+    if curvelets is not None and len(pixels) == 1:
+        return curvelets.permute(2, 0, 1)
+    centred = ((to_hsv(pixels) if len(pixels) == 3 else pixels) - 0.5).permute(1, 2, 0).half()
+    return (centred if curvelets is None else torch.cat([centred, curvelets], dim=2)).permute(2, 0, 1)
 
 
 def network_input(pixels: torch.Tensor, features: CurveletFeatures | None) -> torch.Tensor:
     """The input (C, H, W) for an image (1 or 3, H, W)."""
-    return _join(pixels, None if features is None else curvelet_part(pixels, features))
+    return _join(pixels, None if features is None else curvelet_part(pixels, features)).float()
 
 
 class MosaicSet:
@@ -100,5 +100,5 @@ class MosaicSet:
             self.example(int(index), slice(top, top + crop), slice(left, left + crop))
             for index, (top, left) in zip(random.integers(len(self), size=size), corners, strict=True)
         ]
-        inputs = torch.stack([inputs.permute(1, 2, 0) for inputs, _ in examples]).permute(0, 3, 1, 2)
+        inputs = torch.stack([inputs.permute(1, 2, 0) for inputs, _ in examples]).float().permute(0, 3, 1, 2)
         return inputs, torch.stack([labels for _, labels in examples])

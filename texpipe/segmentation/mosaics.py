@@ -6,25 +6,22 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from texpipe.segmentation.settings import Jitter
-
-RECIPE_FIELDS = ("texture", "zoom", "angle", "row", "column", "contrast", "brightness")
 
 
-def draw_recipe(regions: int, textures: int, jitter: Jitter, random: np.random.Generator) -> np.ndarray:
-    """What fills each region of one mosaic: (regions, len(RECIPE_FIELDS)). Textures repeat only if they must."""
-    order = np.concatenate([random.permutation(textures) for _ in range(-(-regions // textures))])
-    zoom, angle, row, column, contrast, brightness = random.uniform(-1, 1, (6, regions))
-    columns = [
-        order[:regions],
-        np.exp(jitter.zoom * zoom),
-        jitter.rotation * angle,
-        row,
-        column,
-        np.exp(jitter.contrast * contrast),
-        jitter.brightness * brightness,
-    ]
-    return np.stack(columns, axis=1)
+def blurred(image: torch.Tensor, sigma: float) -> torch.Tensor:
+    """Gaussian smoothing of (C, H, W)."""
+    if sigma < 0.3:
+        return image
+    radius = int(np.ceil(2.5 * sigma))
+    taps = np.exp(-0.5 * (np.arange(-radius, radius + 1) / sigma) ** 2)
+    height, width = image.shape[1:]
+    image = functional.pad(image, (radius,) * 4, "replicate")
+    for axis, size in ((1, height), (2, width)):
+        total = torch.zeros_like(image.narrow(axis, 0, size))
+        for offset, tap in enumerate(taps / taps.sum()):
+            total.add_(image.narrow(axis, offset, size), alpha=tap)
+        image = total
+    return image
 
 
 def render_mosaic(
@@ -37,8 +34,8 @@ def render_mosaic(
     device = textures[0].device
     regions = torch.from_numpy(mask).to(device).long()
     pixels = textures[0].new_zeros((len(textures[0]), *mask.shape))
-    for region, (index, zoom, angle, row, column, contrast, brightness) in enumerate(recipe):
-        texture = textures[int(index)]
+    for region, (index, zoom, angle, row, column, contrast, brightness, blur) in enumerate(recipe):
+        texture = blurred(textures[int(index)], blur)
         is_inside = regions == region
         points = is_inside.nonzero().flip(1).float()
         if not len(points):

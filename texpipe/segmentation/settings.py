@@ -1,19 +1,10 @@
-"""Settings of training mosaics and of the trainer."""
+"""Settings of the trainer."""
 
 from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from texpipe.settings import Settings
-
-
-class Jitter(Settings):
-    """Random changes to each region of a training mosaic; all 0 pastes the textures as they are."""
-
-    zoom: NonNegativeFloat = 0.3
-    contrast: NonNegativeFloat = 0.3
-    brightness: NonNegativeFloat = 0.1
-    rotation: NonNegativeFloat = 0.1
 
 
 class Optimiser(Settings):

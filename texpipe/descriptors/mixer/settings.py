@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat, field_validator
+from pydantic import Field, PositiveFloat
 
-from texpipe.settings import Settings
+from texpipe.settings import Odd, Settings
 
 Branch = Literal["direct", "mixed"]
 BRANCHES: tuple[Branch, ...] = ("direct", "mixed")
@@ -15,12 +15,5 @@ class MixerSettings(Settings):
     widths: tuple[Width, ...] = Field((39, 109), min_length=1)
     gamma_direct: PositiveFloat = 1.0
     gamma_mixed: PositiveFloat = 1.0
-    patch_size: int = Field(3, ge=1, le=31)
+    patch_size: Odd = 3
     branches: tuple[Branch, ...] = Field(BRANCHES, min_length=1)
-
-    @field_validator("patch_size")
-    @classmethod
-    def _odd(cls, size: int) -> int:
-        if size % 2 == 0:
-            raise ValueError("must be odd")
-        return size

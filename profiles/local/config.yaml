@@ -1,0 +1,4 @@
+# All cores of this machine. If it has a GPU, jobs take turns on it.
+cores: all
+resources:
+  gpu: 1

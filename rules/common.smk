@@ -1,0 +1,58 @@
+from pathlib import Path
+
+from texpipe.datasets.registry import PROBLEM_SETS, TILE_SETS
+from texpipe.workflow import ewt_plan, mixer_plan
+from texpipe.workflow.availability import Availability
+from texpipe.workflow.params import gpus_for, growing, job
+from texpipe.workflow.session import Session
+
+session = Session(config, Path(workflow.workdir_init))
+settings = session.config
+gpus = gpus_for(settings.device)
+
+STAGE = str(Path(workflow.basedir, "workflow_scripts", "run_stage.py"))
+ENVIRONMENT = str(Path(workflow.basedir, "envs", "texpipe.yaml"))
+
+
+def attempt_download(**wildcards):
+    return checkpoints.download.get(**wildcards).output.report
+
+
+data = Availability(settings.data, attempt_download)
+mixer = mixer_plan.MixerPlan(settings, data)
+ewt = ewt_plan.EwtPlan(settings, data)
+
+
+def plan_of(product):
+    return mixer if product.startswith("mixer") else ewt
+
+
+def curvelet_inputs(wildcards):
+    folder = f"work/ewt/{wildcards.dataset}/{wildcards.number}"
+    # The cache changes no result, so rebuilding it for one network must not retrain the others.
+    return {"bank": f"{folder}/bank.h5", "cache": ancient(f"{folder}/features.h5")}
+
+
+def dataset_results(name):
+    tiles = mixer.all_results(name) if name in TILE_SETS else []
+    return tiles + (ewt.all_results(name) if name in PROBLEM_SETS else [])
+
+
+def report_sections(page):
+    plans = {"report": [mixer, ewt], "mixer_report": [mixer], "ewt_report": [ewt]}[page]
+    return [f"work/sections/{name}.json" for plan in plans for name in plan.sections()]
+
+
+wildcard_constraints:
+    dataset=r"\w+",
+    source=r"\w+",
+    method=r"\w+",
+    number=r"\d+",
+
+
+onstart:
+    session.start()
+
+
+onsuccess:
+    session.summarise()

@@ -1,0 +1,171 @@
+rule ewt_detect:
+    """Each training texture's spectra and boundaries."""
+    input:
+        problem="work/ewt/{dataset}/{number}/problem.h5",
+    output:
+        boundaries="work/ewt/{dataset}/{number}/boundaries.h5",
+    log:
+        "logs/ewt_detect/{dataset}-{number}.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=growing(500),
+        runtime=growing(5),
+    params:
+        job=job("ewt:detect", detection=settings.ewt.detection),
+    script:
+        STAGE
+
+
+rule ewt_merge:
+    """One bank for the problem's textures."""
+    input:
+        boundaries="work/ewt/{dataset}/{number}/boundaries.h5",
+    output:
+        bank="work/ewt/{dataset}/{number}/bank.h5",
+    log:
+        "logs/ewt_merge/{dataset}-{number}.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=growing(300),
+        runtime=growing(5),
+    params:
+        job=job("ewt:merge", merging=settings.ewt.merging),
+    script:
+        STAGE
+
+
+rule ewt_design:
+    """Masks and recipes of the training and validation mosaics."""
+    input:
+        problem="work/ewt/{dataset}/{number}/problem.h5",
+    output:
+        mosaics="work/ewt/{dataset}/{number}/mosaics.h5",
+    log:
+        "logs/ewt_design/{dataset}-{number}.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=growing(1000),
+        runtime=growing(10),
+    params:
+        job=lambda w: ewt.mosaics_job(w.dataset, w.number),
+    script:
+        STAGE
+
+
+rule ewt_cache:
+    """Curvelet features of the training mosaics, kept until their networks are trained."""
+    input:
+        problem="work/ewt/{dataset}/{number}/problem.h5",
+        bank="work/ewt/{dataset}/{number}/bank.h5",
+        mosaics="work/ewt/{dataset}/{number}/mosaics.h5",
+    output:
+        cache=temp("work/ewt/{dataset}/{number}/features.h5"),
+    log:
+        "logs/ewt_cache/{dataset}-{number}.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=growing(ewt.memory_mb),
+        runtime=growing(20),
+        gpu=gpus,
+    params:
+        job=lambda w: ewt.features_job(w.dataset),
+    script:
+        STAGE
+
+
+rule ewt_train:
+    """Train one network, resuming from its checkpoint if there is one."""
+    input:
+        unpack(lambda w: curvelet_inputs(w) if w.method.startswith("ewt_") else {}),
+        problem="work/ewt/{dataset}/{number}/problem.h5",
+        mosaics="work/ewt/{dataset}/{number}/mosaics.h5",
+    output:
+        network="work/ewt/{dataset}/{number}/{method}/network.h5",
+    log:
+        "logs/ewt_train/{dataset}-{number}-{method}.log",
+    priority: 1
+    conda:
+        ENVIRONMENT
+    threads: ewt.training_threads
+    resources:
+        mem_mb=growing(ewt.memory_mb),
+        runtime=growing(ewt.training_minutes),
+        gpu=gpus,
+    params:
+        job=lambda w: ewt.train_job(w.dataset, w.method),
+    script:
+        STAGE
+
+
+rule ewt_predict:
+    """Label the test image with each network, and time it."""
+    input:
+        problem="work/ewt/{dataset}/{number}/problem.h5",
+        bank="work/ewt/{dataset}/{number}/bank.h5",
+        networks=lambda w: [f"work/ewt/{w.dataset}/{w.number}/{name}/network.h5" for name in ewt.methods(w.dataset)],
+    output:
+        predictions="work/ewt/{dataset}/{number}/predictions.h5",
+    log:
+        "logs/ewt_predict/{dataset}-{number}.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=growing(1500, 3),
+        runtime=growing(10),
+        gpu=gpus,
+    params:
+        job=lambda w: ewt.predict_job(w.dataset),
+    script:
+        STAGE
+
+
+rule ewt_score:
+    """Refine the label maps, and score them before and after."""
+    input:
+        problem="work/ewt/{dataset}/{number}/problem.h5",
+        predictions="work/ewt/{dataset}/{number}/predictions.h5",
+    output:
+        refined="work/ewt/{dataset}/{number}/refined.h5",
+        scores="work/ewt/{dataset}/{number}/scores.json",
+    log:
+        "logs/ewt_score/{dataset}-{number}.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=growing(500),
+        runtime=growing(5),
+    params:
+        job=lambda w: job("ewt:refine_and_score", dataset=w.dataset, number=w.number, share=settings.ewt.refinement),
+    script:
+        STAGE
+
+
+rule ewt_submission:
+    """One method's results as the Prague benchmark's site takes them."""
+    input:
+        manifest="work/data/{dataset}/manifest.json",
+        refined=lambda w: ewt.files("refined.h5", [w.dataset]),
+    output:
+        archive="submissions/{dataset}/{method}.zip",
+    log:
+        "logs/ewt_submission/{dataset}-{method}.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=growing(400),
+        runtime=growing(5),
+    params:
+        job=lambda w: job("ewt:prague_submission", method=w.method),
+    script:
+        STAGE

@@ -1,0 +1,3 @@
+from texpipe.cli import main
+
+main()

@@ -1,0 +1,69 @@
+"""The Mixer paper's tables. Each function takes the result records and why other data sets are missing."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from texpipe.datasets.registry import SOURCES, TILE_SETS
+from texpipe.report.tables import NOT_RUN, Table, as_grid, not_run_notes, published
+
+PAPER_SETS = ("outex13", "curet", "usptex", "mbt")
+TITLES = {name: SOURCES[tile_set.source].title for name, tile_set in TILE_SETS.items()}
+
+
+def _cells(records: pd.DataFrame) -> dict[str, Any]:
+    """Accuracy on the paper's sets, their average if all were run, and then any other set."""
+    accuracy = dict(zip(records.dataset, records.accuracy, strict=True))
+    cells = {name: accuracy.pop(name, NOT_RUN) for name in PAPER_SETS}
+    return cells | {"average": NOT_RUN if NOT_RUN in cells.values() else np.mean(list(cells.values()))} | accuracy
+
+
+def table1(records: pd.DataFrame, missing: Mapping[str, str]) -> Table:
+    paper = published("mixer_table1").set_index(["omega1", "omega2"])
+    rows, shown, differences = [], [], []
+    for pair, group in records.groupby(records.widths.map(tuple)) if len(records) else ():
+        row = {"omega1": pair[0], "omega2": pair[1]} | _cells(group)
+        beside = {}
+        for name, value in row.items():
+            beside[TITLES.get(name, name)] = value
+            if name in paper.columns:
+                beside[f"{TITLES.get(name, name)} published"] = reference = paper[name].get(pair)
+                if reference is not None and value != NOT_RUN:
+                    difference = round(round(value, 1) - reference, 1) + 0.0
+                    beside[f"{TITLES.get(name, name)} difference"] = f"{difference:+.1f}"
+                    differences += [difference] * (name in PAPER_SETS)
+        rows.append(row)
+        shown.append(beside)
+    caption = "Leave-one-out accuracy (%) of LDA on two fused widths. The average needs all four of the paper's sets."
+    if differences:
+        caption += (
+            f" {differences.count(0)} of {len(differences)} computed cells equal the published ones;"
+            f" the largest difference is {np.abs(differences).max():.1f}."
+        )
+    grid = as_grid(rows, 1, () if rows else ("omega1", "omega2", *PAPER_SETS, "average"))
+    return Table("Mixer, Table 1: pairs of widths", caption, grid, as_grid(shown, 1), not_run_notes(missing, TITLES))
+
+
+def table2(records: pd.DataFrame, missing: Mapping[str, str]) -> Table:
+    rows = [{"method": "Mixer", "source": "computed"} | _cells(records) | {"features": records.features.max()}]
+    paper = published("mixer_table2").astype({"features": "Int64"})
+    rows += [row | {"source": "published"} for row in paper.to_dict("records")[::-1]]
+    caption = f"Leave-one-out accuracy (%) of LDA. The computed Mixer fuses the widths {records.widths.iloc[0]}."
+    return Table("Mixer, Table 2: comparison", caption, as_grid(rows, 1), not_run=not_run_notes(missing, TITLES))
+
+
+def _by(records: pd.DataFrame, *keys: str) -> list[dict[str, Any]]:
+    return [dict(zip(keys, values, strict=True)) | _cells(group) for values, group in records.groupby(list(keys))]
+
+
+def widths(records: pd.DataFrame, missing: Mapping[str, str]) -> Table:
+    grid = as_grid(_by(records, "branches", "width"), 2)
+    return Table("Mixer: single widths and branches", "The accuracies (%) behind Figures 4 and 5.", grid)
+
+
+def grid(records: pd.DataFrame, missing: Mapping[str, str]) -> Table:
+    rows = _by(records, "gamma_direct", "gamma_mixed")
+    rows = [row | {name: f"{row[name]:g}" for name in ("gamma_direct", "gamma_mixed")} for row in rows]
+    return Table("Mixer: regularisation grid", "The accuracies (%) behind Figures 2 and 3.", as_grid(rows, 2))

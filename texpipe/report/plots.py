@@ -1,0 +1,43 @@
+"""A figure, as a file and a section of the report."""
+
+import io
+from dataclasses import dataclass
+from typing import Any
+
+from matplotlib import rcParams
+from matplotlib.figure import Figure
+
+from texpipe.report.page import data_uri
+from texpipe.report.sections import Grid, Section
+from texpipe.store import PathLike, atomic
+
+# Users' names may hold dollar signs.
+rcParams["text.parse_math"] = False
+
+
+def panels(rows: int, columns: int, width: float, height: float) -> tuple[Figure, Any]:
+    """A figure and its axes (rows, columns), each of the given size in inches."""
+    figure = Figure((columns * width, rows * height), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False)
+
+
+@dataclass
+class Plot:
+    title: str
+    caption: str
+    figure: Figure
+    grid: Grid | None = None
+
+    def _png(self) -> bytes:
+        buffer = io.BytesIO()
+        self.figure.savefig(buffer, format="png", dpi=100)
+        return buffer.getvalue()
+
+    def as_section(self, png: bytes | None = None) -> Section:
+        picture = data_uri(png or self._png(), "png")
+        return Section(title=self.title, caption=self.caption, picture=picture, grid=self.grid)
+
+    def save(self, path: PathLike) -> Section:
+        with atomic(path) as temporary:
+            temporary.write_bytes(png := self._png())
+        return self.as_section(png)

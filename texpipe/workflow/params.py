@@ -1,0 +1,34 @@
+"""A rule's parameters and resources, as the Snakefile sees them."""
+
+import json
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from texpipe.device import has_cuda_driver
+from texpipe.workflow.code_hash import code_hash
+
+
+def job(stage: str, uses: Sequence[str] = (), watch: Any = None, **settings: Any) -> str:
+    """Describe a call of `texpipe.workflow.stages.<stage>` as one JSON string, which Snakemake compares reliably.
+
+    `uses` names code that the stage loads by name, and `watch` is anything else whose change should rerun it.
+    """
+    location = f"texpipe.workflow.stages.{stage}"
+    description = {"stage": location, "code": code_hash(location, *uses), "watch": watch, "settings": settings}
+    return json.dumps(to_jsonable_python(description), sort_keys=True)
+
+
+def growing(base: float, per_input_mb: float = 0) -> Callable[..., int]:
+    """A resource that grows with the input's size, and doubles on each retry."""
+
+    def resource(wildcards: Any, input: Any, attempt: int) -> int:
+        return round((base + (per_input_mb and per_input_mb * input.size_mb)) * 2 ** (attempt - 1))
+
+    return resource
+
+
+def gpus_for(device: str) -> int:
+    """What a rule that can use a GPU asks the scheduler for."""
+    return int(device.startswith("cuda") or (device == "auto" and has_cuda_driver()))

@@ -1,0 +1,55 @@
+"""One run of the workflow on one output folder: its checked config, its lock and its closing summary."""
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from texpipe.errors import InputError
+from texpipe.workflow.config import load_config
+
+LAUNCHED = "TEXPIPE_LAUNCHED"
+
+
+def lock_folder(folder: Path) -> FileLock:
+    """Take a lock that the system releases when this process ends, however it ends."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder.absolute() / ".lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another run is using {folder}. Wait for it, or choose another output folder.") from None
+    return lock
+
+
+def summary(folder: Path, pages: list[str]) -> str:
+    """What was not run, and where the results are."""
+    lines = []
+    for page in pages:
+        lines += [f"Not run: {note}" for note in (folder / "work" / f"{page}.txt").read_text("utf-8").splitlines()]
+        lines.append(f"Report: {folder.absolute() / page}.html")
+    return "\n".join(lines or [f"Results: {folder.absolute()}"])
+
+
+class Session:
+    """Under the `texpipe` command, the launcher holds the lock and prints the summary instead."""
+
+    def __init__(self, overrides: Mapping[str, Any], folder: Path) -> None:
+        try:
+            self.config = load_config([overrides]).anchored(folder)
+        except InputError as error:
+            print(error, file=sys.stderr)
+            sys.exit(2)
+        self._is_launched = LAUNCHED in os.environ
+
+    def start(self) -> None:
+        if not self._is_launched:
+            self._lock = lock_folder(Path.cwd())
+
+    def summarise(self) -> None:
+        if not self._is_launched:
+            newest = sorted(Path("work").glob("*report.txt"), key=lambda path: path.stat().st_mtime)[-1:]
+            print(summary(Path(), [path.stem for path in newest]), file=sys.stderr)

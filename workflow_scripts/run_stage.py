@@ -1,0 +1,5 @@
+"""Every rule's script. The rule's `job` parameter names the stage, in `texpipe.workflow.stages`."""
+
+from texpipe.workflow.job import run_job
+
+run_job(snakemake)
