@@ -13,6 +13,7 @@ include: "rules/data.smk"
 include: "rules/mixer.smk"
 include: "rules/ewt.smk"
 include: "rules/report.smk"
+include: "rules/user.smk"
 
 
 rule all:

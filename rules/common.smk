@@ -5,6 +5,7 @@ from texpipe.workflow import ewt_plan, mixer_plan
 from texpipe.workflow.availability import Availability
 from texpipe.workflow.params import gpus_for, growing, job
 from texpipe.workflow.session import Session
+from texpipe.workflow.user_plan import UserPlan
 
 session = Session(config, Path(workflow.workdir_init))
 settings = session.config
@@ -21,6 +22,7 @@ def attempt_download(**wildcards):
 data = Availability(settings.data, attempt_download)
 mixer = mixer_plan.MixerPlan(settings, data)
 ewt = ewt_plan.EwtPlan(settings, data)
+user = UserPlan(settings)
 
 
 def plan_of(product):

@@ -56,7 +56,9 @@ def read_picture(path: PathLike) -> Picture:
     except Image.DecompressionBombError:
         raise InputError(f"{path}: over the limit of {MAX_PIXELS:,} pixels. Cut it into parts.") from None
     except (OSError, ValueError, SyntaxError, RuntimeError, LookupError, EOFError, struct.error) as error:
-        raise InputError(f"{path}: truncated or not a readable image ({error}). Replace or remove it.") from error
+        raise InputError(
+            f"{path}: truncated or not a readable image ({error}). Replace or remove it."
+        ) from error
     pixels, opaque, indices = picture
     return Picture(
         _upright(pixels.astype(pixels.dtype.newbyteorder("="), copy=False), orientation),
@@ -65,15 +67,20 @@ def read_picture(path: PathLike) -> Picture:
     )
 
 
-def encode_image(pixels: np.ndarray, file_format: str) -> bytes:
+def encode_image(pixels: np.ndarray, file_format: str, **options: object) -> bytes:
     buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, file_format, compress_level=3, quality=85)
+    Image.fromarray(pixels).save(buffer, file_format, compress_level=3, quality=85, **options)
     return buffer.getvalue()
 
 
-def write_png(path: PathLike, pixels: np.ndarray) -> None:
+def write_png(path: PathLike, pixels: np.ndarray, **options: object) -> None:
     with atomic(path) as temporary:
-        temporary.write_bytes(encode_image(pixels, "PNG"))
+        temporary.write_bytes(encode_image(pixels, "PNG", **options))
+
+
+def write_label_png(path: PathLike, labels: np.ndarray) -> None:
+    """Class indices (H, W) below 255 as grey values; -1 becomes a transparent 255."""
+    write_png(path, labels.astype(np.uint8), **({"transparency": 255} if labels.min() < 0 else {}))
 
 
 def _upright(array: np.ndarray, orientation: int) -> np.ndarray:

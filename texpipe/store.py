@@ -36,8 +36,12 @@ def write_text(path: PathLike, text: str) -> None:
         temporary.write_text(text, encoding="utf-8", newline="")
 
 
+def json_text(value: Any) -> str:
+    return json.dumps(value, indent=1, ensure_ascii=False, default=_plain) + "\n"
+
+
 def write_json(path: PathLike, value: Any) -> None:
-    write_text(path, json.dumps(value, indent=1, ensure_ascii=False, default=_plain) + "\n")
+    write_text(path, json_text(value))
 
 
 def read_json(path: PathLike) -> Any:
@@ -79,7 +83,9 @@ def save_h5(
 
 
 def _damaged(path: PathLike, error: Exception) -> InputError:
-    return InputError(f"{path} is damaged or is not an HDF5 file ({error}). Restore it, or delete it and rerun.")
+    return InputError(
+        f"{path} is damaged or is not an HDF5 file ({error}). Restore it, or delete it and rerun."
+    )
 
 
 @contextmanager

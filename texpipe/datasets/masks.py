@@ -26,15 +26,33 @@ def noise_mask(size: int, random: np.random.Generator) -> np.ndarray:
                 return regions.astype(np.uint8)
 
 
+def _nearest_seed(
+    rows: np.ndarray, columns: np.ndarray, size: int, cells: int, random: np.random.Generator
+) -> np.ndarray:
+    seed_rows, seed_columns = random.uniform(0, size, (2, cells, 1, 1)).astype(np.float32)
+    return ((rows - seed_rows) ** 2 + (columns - seed_columns) ** 2).argmin(axis=0).astype(np.uint8)
+
+
 def voronoi_mask(size: int, cells: int, random: np.random.Generator) -> np.ndarray:
     """The Voronoi polygons of random points (section 4.2)."""
-    rows, columns = random.uniform(0, size, (2, cells, 1, 1)).astype(np.float32)
     axis = np.arange(size, dtype=np.float32)
-    return ((axis[:, None] - rows) ** 2 + (axis - columns) ** 2).argmin(axis=0).astype(np.uint8)
+    return _nearest_seed(axis[:, None], axis, size, cells, random)
 
 
 def disc_mask(size: int) -> np.ndarray:
     """Four quadrants and a central disc, all of one area: the layout of the paper's grey test images."""
     offsets = np.arange(size) - (size - 1) / 2
     quadrants = 2 * (offsets[:, None] > 0) + (offsets > 0)
-    return np.where(np.hypot(offsets[:, None], offsets) <= size / np.sqrt(5 * np.pi), 4, quadrants).astype(np.uint8)
+    return np.where(np.hypot(offsets[:, None], offsets) <= size / np.sqrt(5 * np.pi), 4, quadrants).astype(
+        np.uint8
+    )
+
+
+def curved_mask(size: int, cells: int, random: np.random.Generator) -> np.ndarray:
+    """Voronoi cells with wavy borders, so that a network does not learn to expect straight ones."""
+    axis = np.arange(size, dtype=np.float32)
+    amplitude, frequency, phase = (
+        random.uniform(0, [size / 10, 16 / size, 2 * np.pi], (2, 3)).astype(np.float32).T[..., None]
+    )
+    down, across = amplitude * np.sin(frequency * axis + phase)
+    return _nearest_seed(axis[:, None] + down, axis + across[:, None], size, cells, random)

@@ -33,5 +33,3 @@ def draw_recipe(regions: int, textures: int, jitter: Jitter, random: np.random.G
         jitter.blur * np.maximum(blur, 0),
     ]
     return np.stack(columns, axis=1)
-
-

@@ -15,7 +15,9 @@ class Source:
 
     title: str
     layout: Callable[[Sequence[Path]], list[Sample]]
-    names: tuple[str, ...] = ()  # Of its folder or archives in the data folder, as `layouts.plain_name` gives them.
+    names: tuple[
+        str, ...
+    ] = ()  # Of its folder or archives in the data folder, as `layouts.plain_name` gives them.
     downloads: Mapping[str, str | None] = field(default_factory=dict)  # URL to checksum.
     home: str = ""
     shipped: tuple[str, ...] = ()  # Files of scikit-image.
@@ -36,7 +38,12 @@ class TileSet:
     @property
     def size(self) -> int:
         source = SOURCES[self.source]
-        return source.classes * source.per_class * (source.shape[0] // self.tile) * (source.shape[1] // self.tile)
+        return (
+            source.classes
+            * source.per_class
+            * (source.shape[0] // self.tile)
+            * (source.shape[1] // self.tile)
+        )
 
 
 @dataclass(frozen=True)
@@ -53,7 +60,9 @@ class ProblemSet:
 
 
 _USP = "http://scg-turing.ifsc.usp.br/data/bases"
-_UIUC = "https://web.archive.org/web/20070829035029/http://www-cvr.ai.uiuc.edu/ponce_grp/data/texture_database"
+_UIUC = (
+    "https://web.archive.org/web/20070829035029/http://www-cvr.ai.uiuc.edu/ponce_grp/data/texture_database"
+)
 _PRAGUE = Source(
     title="Prague (colour)",
     layout=layouts.prague,
@@ -158,7 +167,13 @@ PROBLEM_SETS = {
     "prague_colour": ProblemSet("Prague colour", "prague_colour", "prague", 20, colour=True),
     "prague_grey": ProblemSet("Prague grey (not the paper's edition)", "prague_grey", "prague", 20),
     "outex13_mosaics": ProblemSet(
-        "Outex13 colour mosaics (stand-in)", "outex13", "prague", 20, colour=True, generated_size=512, tiles_across=5
+        "Outex13 colour mosaics (stand-in)",
+        "outex13",
+        "prague",
+        20,
+        colour=True,
+        generated_size=512,
+        tiles_across=5,
     ),
     "embedded_colour": ProblemSet(
         "Embedded colour (stand-in)", "embedded_colour", "prague", 1, colour=True, generated_size=256

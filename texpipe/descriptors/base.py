@@ -1,6 +1,7 @@
 """The interface of all descriptors."""
 
-from collections.abc import Sequence
+import pkgutil
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -8,11 +9,14 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from texpipe.arrays import Batch, as_batch, as_masks
+from texpipe.descriptors import DESCRIPTORS
 from texpipe.errors import InputError
 
 
 class Descriptor(TransformerMixin, BaseEstimator):
     """Turns each image into one feature vector. Nothing is learned, so `fit` may be skipped."""
+
+    device: str
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -28,8 +32,30 @@ class Descriptor(TransformerMixin, BaseEstimator):
         """Features (n, d) of n images, from the pixels where each boolean mask (H, W), if any, is true."""
         batch = as_batch(images)
         if len(channels := {image.shape[2] for image in batch}) > 1:
-            raise InputError(f"The images have different channel counts, {sorted(channels)}. Convert them to one.")
+            raise InputError(
+                f"The images have different channel counts, {sorted(channels)}. Convert them to one."
+            )
         return self._describe(batch, as_masks(masks, batch))
 
     def _describe(self, images: list[np.ndarray], masks: list[np.ndarray | None]) -> np.ndarray:
         raise NotImplementedError
+
+
+def make_descriptor(name: str, settings: Mapping[str, Any], device: str) -> Descriptor:
+    """The descriptor registered as `name`."""
+    if name not in DESCRIPTORS:
+        raise InputError(f"Unknown descriptor {name!r}. Choose one of: {', '.join(DESCRIPTORS)}.")
+    descriptor = pkgutil.resolve_name(DESCRIPTORS[name])(device=device)
+    if unknown := settings.keys() - (known := descriptor.get_params().keys()):
+        raise InputError(f"Descriptor {name} has no setting {min(unknown)!r}. It has: {', '.join(known)}.")
+    return descriptor.set_params(**settings)
+
+
+def descriptor_name(descriptor: Descriptor) -> str:
+    location = f"{type(descriptor).__module__}:{type(descriptor).__name__}"
+    for name, registered in DESCRIPTORS.items():
+        if registered == location:
+            return name
+    raise InputError(
+        f"{location} is not in texpipe.descriptors.DESCRIPTORS, so a saved model could not load it."
+    )

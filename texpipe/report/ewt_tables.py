@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 
 from texpipe.datasets.registry import PROBLEM_SETS
-from texpipe.report.tables import NOT_RUN, Table, as_grid, not_run_notes, published
+from texpipe.report.sections import as_grid
+from texpipe.report.tables import NOT_RUN, Table, not_run_notes, published
 from texpipe.segmentation.networks import ARCHITECTURES
 from texpipe.segmentation.scores import PRAGUE_NAMES, SEISM_NAMES
 
@@ -29,7 +30,14 @@ def _computed(records: pd.DataFrame, budget: str, summarise: Callable[[pd.DataFr
         return
     for (dataset, method, refined), group in records.groupby(["dataset", "method", "refined"], sort=False):
         if refined or method.endswith("fcnt"):
-            values = (TITLES[dataset], method_title(method), "yes" if refined else "no", "computed", budget, len(group))
+            values = (
+                TITLES[dataset],
+                method_title(method),
+                "yes" if refined else "no",
+                "computed",
+                budget,
+                len(group),
+            )
             yield dict(zip(_KEYS, values, strict=True)) | summarise(group)
 
 
@@ -50,17 +58,27 @@ def _interleave(computed: list[Row], name: str, missing: Sequence[str]) -> list[
 
 def _budget_note(records: pd.DataFrame, budget: str, training: str) -> str:
     counts = records.groupby("dataset", sort=False).problem.nunique().items() if len(records) else ()
-    subsets = "".join(f" {TITLES[name]}: the first {count} of {PROBLEM_SETS[name].problems} problems." for name, count in counts)
+    subsets = "".join(
+        f" {TITLES[name]}: the first {count} of {PROBLEM_SETS[name].problems} problems."
+        for name, count in counts
+    )
     return f"Budget '{budget}': {training}.{subsets}"
 
 
 def table1(records: pd.DataFrame, missing: Mapping[str, str], budget: str, training: str) -> Table:
     def summarise(group: pd.DataFrame) -> Row:
         average = seism_average(group)
-        return group[list(SEISM_NAMES)].mean().to_dict() | {"average": average.mean(), "deviation": average.std()}
+        return group[list(SEISM_NAMES)].mean().to_dict() | {
+            "average": average.mean(),
+            "deviation": average.std(),
+        }
 
     rows = _interleave(list(_computed(records, budget, summarise)), "ewt_table1", list(missing))
-    averages = {tuple(row.get(key) for key in _KEYS[:3]): row["average"] for row in rows if row["source"] == "published"}
+    averages = {
+        tuple(row.get(key) for key in _KEYS[:3]): row["average"]
+        for row in rows
+        if row["source"] == "published"
+    }
     for row in rows:
         if row["source"] == "computed" and (key := tuple(row[key] for key in _KEYS[:3])) in averages:
             row["difference"] = row["average"] - averages[key]
@@ -84,7 +102,9 @@ def table3(records: pd.DataFrame, missing: Mapping[str, str], budget: str, train
     return Table("EWT-FCNT, Table 3: Prague criteria", caption, grid, not_run=not_run_notes(missing, TITLES))
 
 
-def _timings(number: int, records: pd.DataFrame, missing: Mapping[str, str], budget: str, training: str) -> Table:
+def _timings(
+    number: int, records: pd.DataFrame, missing: Mapping[str, str], budget: str, training: str
+) -> Table:
     computed = _computed(records, budget, lambda group: {"milliseconds": group.milliseconds.mean()})
     rows = [row for row in computed if row.pop("refined") == "yes"]
     caption = (
@@ -112,12 +132,23 @@ def claim(records: pd.DataFrame, missing: Mapping[str, str], budget: str, traini
         for network in (name for name in accuracy if f"ewt_{name}" in accuracy):
             pixels, curvelets = accuracy[network], accuracy[f"ewt_{network}"]
             rows.append(
-                {"dataset": TITLES[dataset], "network": method_title(network), "budget": budget, "problems": len(accuracy)}
-                | {"pixels": pixels.mean(), "curvelets": curvelets.mean(), "gain": (curvelets - pixels).mean()}
+                {
+                    "dataset": TITLES[dataset],
+                    "network": method_title(network),
+                    "budget": budget,
+                    "problems": len(accuracy),
+                }
+                | {
+                    "pixels": pixels.mean(),
+                    "curvelets": curvelets.mean(),
+                    "gain": (curvelets - pixels).mean(),
+                }
                 | {"problems_won": int((curvelets > pixels).sum())}
             )
     caption = (
         f"Refined pixel accuracy (%) after equal training on the same mosaics. Curvelet features are ahead in "
         f"{sum(row['gain'] > 0 for row in rows)} of {len(rows)} rows. {_budget_note(records, budget, training)}"
     )
-    return Table("EWT-FCNT: do curvelets beat pixels?", caption, as_grid(rows, 2, () if rows else ["dataset"]))
+    return Table(
+        "EWT-FCNT: do curvelets beat pixels?", caption, as_grid(rows, 2, () if rows else ["dataset"])
+    )

@@ -8,8 +8,8 @@ import pandas as pd
 
 from texpipe.report.mixer_tables import TITLES
 from texpipe.report.plots import Plot, panels
-from texpipe.report.sections import Grid
-from texpipe.report.tables import NOT_RUN, as_grid, published
+from texpipe.report.sections import Grid, as_grid
+from texpipe.report.tables import NOT_RUN, published
 
 # The paper's pairs of data sets, and the gammas that it found best for each.
 _PAIRS = {("outex13", "curet"): "10000, 100000", ("usptex", "mbt"): "1, 1"}
@@ -33,7 +33,11 @@ def _heat_map(axes: Any, title: str, records: pd.DataFrame) -> str:
     axes.plot(column, row, "r*")
     axes.set_xticks(range(table.shape[1]), [f"{np.log10(gamma):.2g}" for gamma in table.columns])
     axes.set_yticks(range(table.shape[0]), [f"{np.log10(gamma):.2g}" for gamma in table.index])
-    axes.set(title=f"{title}: best {table.iloc[row, column]:.1f}", xlabel="log10 gamma direct", ylabel="log10 gamma mixed")
+    axes.set(
+        title=f"{title}: best {table.iloc[row, column]:.1f}",
+        xlabel="log10 gamma direct",
+        ylabel="log10 gamma mixed",
+    )
     return f"{table.columns[column]:g}, {table.index[row]:g}"
 
 
@@ -42,7 +46,11 @@ def figure2(records: pd.DataFrame, missing: Mapping[str, str]) -> Plot:
     figure, axes = panels(1, len(groups), 4.6, 3.9)
     for panel, (dataset, group) in zip(axes.flat, groups, strict=True):
         _heat_map(panel, TITLES[dataset], group)
-    best = {(dataset, "best of the grid"): group.accuracy.max() for dataset, group in groups if group.width.max() == 59}
+    best = {
+        (dataset, "best of the grid"): group.accuracy.max()
+        for dataset, group in groups
+        if group.width.max() == 59
+    }
     caption = f"Accuracy at width {records.width.max()} over both branches' regularisation. The star is the maximum."
     return Plot("Mixer, Figure 2: regularisation", caption, figure, _beside_published(best))
 
@@ -58,7 +66,12 @@ def figure3(records: pd.DataFrame, missing: Mapping[str, str]) -> Plot:
         else:
             best = _heat_map(panel, title, records[records.dataset.isin(pair)])
         rows.append({"data sets": title, "best gammas (direct, mixed)": best, "published": reference})
-    return Plot("Mixer, Figure 3: paired averages", "Mean accuracy of each pair of data sets.", figure, as_grid(rows, 1))
+    return Plot(
+        "Mixer, Figure 3: paired averages",
+        "Mean accuracy of each pair of data sets.",
+        figure,
+        as_grid(rows, 1),
+    )
 
 
 def figure4(records: pd.DataFrame, missing: Mapping[str, str]) -> Plot:
@@ -67,7 +80,9 @@ def figure4(records: pd.DataFrame, missing: Mapping[str, str]) -> Plot:
     for panel, (dataset, row) in zip(axes.flat, means.iterrows(), strict=True):
         panel.bar_label(panel.bar(row.index, row, color=["C0", "C1", "C2"]), fmt="%.2f")
         spread = max(np.ptp(row.to_numpy()), 0.1)
-        panel.set(title=TITLES[dataset], ylabel="accuracy (%)", ylim=(row.min() - spread, row.max() + spread / 3))
+        panel.set(
+            title=TITLES[dataset], ylabel="accuracy (%)", ylim=(row.min() - spread, row.max() + spread / 3)
+        )
     caption = (
         "Accuracy with either branch or both, averaged over the widths. Published: both are best on Outex13 and CUReT, "
         "the mixed branch on USPtex, and the direct branch on MBT."

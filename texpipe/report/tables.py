@@ -1,10 +1,9 @@
 """A table, as CSV, Markdown, LaTeX and a section of the report."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -21,15 +20,7 @@ def published(name: str) -> pd.DataFrame:
 
 
 def not_run_notes(missing: Mapping[str, str], titles: Mapping[str, str]) -> list[str]:
-    return [f"{titles[name]}: {reason}" for name, reason in missing.items()]
-
-
-def as_grid(rows: Sequence[Mapping[str, Any]], digits: int, columns: Sequence[str] = ()) -> Grid:
-    def text(value: Any) -> str:
-        return "" if pd.isna(value) else f"{value:.{digits}f}" if isinstance(value, float) else str(value)
-
-    header = list(columns or dict.fromkeys(name for row in rows for name in row))
-    return Grid(header=header, rows=[[text(row.get(name)) for name in header] for row in rows])
+    return [f"{titles[name]}: {reason}" for name, reason in missing.items() if reason]
 
 
 def _latex(text: str) -> str:
@@ -67,4 +58,6 @@ class Table:
         return "\n".join([*lines, ""])
 
     def as_section(self) -> Section:
-        return Section(title=self.title, caption=self.caption, grid=self.shown or self.grid, not_run=self.not_run)
+        return Section(
+            title=self.title, caption=self.caption, grid=self.shown or self.grid, not_run=self.not_run
+        )

@@ -9,7 +9,7 @@ from skimage.measure import label
 def _neighbours(regions: np.ndarray, count: int) -> list[set[int]]:
     neighbours: list[set[int]] = [set() for _ in range(count)]
     for first, second in ((regions[1:], regions[:-1]), (regions[:, 1:], regions[:, :-1])):
-        differs = first != second
+        differs = (first != second) & (first > 0) & (second > 0)
         for pair in np.unique(first[differs].astype(np.int64) * count + second[differs]).tolist():
             one, other = divmod(pair, count)
             neighbours[one].add(other)
@@ -20,7 +20,7 @@ def _neighbours(regions: np.ndarray, count: int) -> list[set[int]]:
 def refine(labels: np.ndarray, min_pixels: float) -> np.ndarray:
     """Give each 4-connected region under `min_pixels` the class of its largest neighbour, smallest first.
 
-    `labels` is (H, W) with values from 0. The paper's refinement (section 4.1) is 0.5 % of the image.
+    `labels` is (H, W) with classes from 0; pixels of -1 stay as they are. The paper's refinement (section 4.1) is 0.5 % of the image.
     """
     regions, last = label(labels, background=-1, connectivity=1, return_num=True)
     sizes = np.bincount(regions.ravel()).tolist()
@@ -36,7 +36,9 @@ def refine(labels: np.ndarray, min_pixels: float) -> np.ndarray:
             continue
         largest = max(neighbours[region], key=lambda other: (sizes[other], -other))
         # Taking the new class also connects the region to its other neighbours of that class.
-        bridged = [other for other in neighbours[region] if classes[other] == classes[largest] and other != largest]
+        bridged = [
+            other for other in neighbours[region] if classes[other] == classes[largest] and other != largest
+        ]
         for part in (region, *bridged):
             for other in neighbours[part]:
                 neighbours[other].discard(part)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from texpipe.settings import Settings
 
@@ -25,3 +25,14 @@ class Schedule(Settings):
     steps: PositiveInt
     batch: int = Field(ge=2)
     crop: int = Field(ge=32, multiple_of=16)
+
+
+Effort = Literal["fast", "standard", "best"]
+EFFORT_STEPS = {"fast": 300, "standard": 1200, "best": 5000}
+MAX_CLASSES = 255
+
+
+class SegmenterSettings(Settings):
+    effort: Effort = "standard"
+    steps: PositiveInt | None = None
+    min_region: NonNegativeInt = 100

@@ -44,7 +44,7 @@ class Availability:
             raise InputError(f"{SOURCES[source].title} was asked for, but is not there. {reason}")
 
     def choose(self, sources: Mapping[str, str], named: Sequence[str]) -> tuple[list[str], dict[str, str]]:
-        """The data sets to run, of those that `sources` maps to their source, and why others are not run.
+        """The data sets to run, of those that `sources` maps to their source, and why others can't be had.
 
         Sets that were `named` must be there. With none named, all real sets that can be had are run, or else
         the embedded ones.
@@ -54,16 +54,20 @@ class Availability:
             chosen = [name for name in sources if name in named]
             for name in chosen:
                 self.require(sources[name])
-            return chosen, {name: "It is not among the chosen data sets." for name in real if name not in named}
+            return chosen, {name: "" for name in real if name not in named}
         missing = {name: reason for name in real if (reason := self.why_missing(sources[name]))}
-        return [name for name in real if name not in missing] or [name for name in sources if name not in real], missing
+        return [name for name in real if name not in missing] or [
+            name for name in sources if name not in real
+        ], missing
 
     def download_job(self, source: str) -> str:
         return job("data:download_source", source=source, urls=self._urls(source))
 
     def index_job(self, source: str) -> str:
         if source not in self._index_jobs:
-            if SOURCES[source].shipped:  # Reinstalling moves and touches these files, but does not change them.
+            if SOURCES[
+                source
+            ].shipped:  # Reinstalling moves and touches these files, but does not change them.
                 return job("data:index_shipped", source=source)
             if not (roots := self._roots(source)):
                 raise InputError(how_to_get(source, self.folder))

@@ -21,7 +21,10 @@ def _imports(node: ast.AST) -> Iterator[tuple[str, Reference]]:
     if isinstance(node, ast.ImportFrom) and node.module and node.module.split(".")[0] == "texpipe":
         for alias in node.names:
             submodule = f"{node.module}.{alias.name}"
-            yield alias.asname or alias.name, (submodule, "*") if _source(submodule) else (node.module, alias.name)
+            yield (
+                alias.asname or alias.name,
+                (submodule, "*") if _source(submodule) else (node.module, alias.name),
+            )
 
 
 def _bound_names(statement: ast.stmt) -> list[str]:
@@ -29,7 +32,9 @@ def _bound_names(statement: ast.stmt) -> list[str]:
         return [statement.name]
     if isinstance(statement, ast.Import | ast.ImportFrom):
         return [alias.asname or alias.name.split(".")[0] for alias in statement.names]
-    stored = (node for node in ast.walk(statement) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+    stored = (
+        node for node in ast.walk(statement) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)
+    )
     return [node.id for node in stored] or [""]  # What binds no name runs for its effect, and always counts.
 
 

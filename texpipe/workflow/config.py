@@ -6,21 +6,33 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import yaml
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
+from texpipe.classification.settings import ClassifierSettings
 from texpipe.curvelet.settings import Detection, Energy, Merging
 from texpipe.datasets.recipes import Jitter
+from texpipe.datasets.regions import Margin
 from texpipe.datasets.registry import PROBLEM_SETS, SOURCES, TILE_SETS
 from texpipe.descriptors.mixer.settings import MixerSettings, Width
 from texpipe.device import DEVICE_PATTERN
 from texpipe.errors import InputError
 from texpipe.segmentation.networks import ARCHITECTURES
-from texpipe.segmentation.settings import Optimiser, Schedule
+from texpipe.segmentation.settings import Optimiser, Schedule, SegmenterSettings
 from texpipe.settings import Odd, Settings, one_of
 
 # The Snakefile of a checkout is preferred, since an editable install's packaged copy is frozen.
 _CHECKOUT = Path(__file__).parents[2]
-WORKFLOW_ROOT = _CHECKOUT if (_CHECKOUT / "rules" / "mixer.smk").exists() else Path(__file__).parent / "packaged"
+WORKFLOW_ROOT = (
+    _CHECKOUT if (_CHECKOUT / "rules" / "mixer.smk").exists() else Path(__file__).parent / "packaged"
+)
 
 _LISTED = BeforeValidator(lambda value: [value] if isinstance(value, str | int | float) else value)
 _UNIQUE = AfterValidator(lambda values: tuple(dict.fromkeys(values)))
@@ -65,13 +77,37 @@ class Budget(Schedule):
 
 class Budgets(Settings):
     smoke: Budget = Budget(
-        width=4, steps=30, batch=4, crop=64, mosaics=8, largest_mosaic=128, grey_problems=1, prague_problems=1, cache_gb=0.1
+        width=4,
+        steps=30,
+        batch=4,
+        crop=64,
+        mosaics=8,
+        largest_mosaic=128,
+        grey_problems=1,
+        prague_problems=1,
+        cache_gb=0.1,
     )
     standard: Budget = Budget(
-        width=8, steps=600, batch=4, crop=128, mosaics=128, largest_mosaic=256, grey_problems=5, prague_problems=2, cache_gb=3
+        width=8,
+        steps=600,
+        batch=4,
+        crop=128,
+        mosaics=128,
+        largest_mosaic=256,
+        grey_problems=5,
+        prague_problems=2,
+        cache_gb=3,
     )
     paper: Budget = Budget(
-        width=64, steps=5000, batch=4, crop=512, mosaics=1000, largest_mosaic=512, grey_problems=100, prague_problems=20, cache_gb=0
+        width=64,
+        steps=5000,
+        batch=4,
+        crop=512,
+        mosaics=1000,
+        largest_mosaic=512,
+        grey_problems=100,
+        prague_problems=20,
+        cache_gb=0,
     )
 
 
@@ -80,7 +116,10 @@ class EwtExperiments(Settings):
     budgets: Budgets = Budgets()
     datasets: Annotated[tuple[ProblemSetName, ...], _LISTED, _UNIQUE] = ()
     networks: Annotated[tuple[NetworkName, ...], _SOME, _LISTED, _UNIQUE] = tuple(ARCHITECTURES)
-    inputs: Annotated[tuple[Literal["pixels", "curvelets"], ...], _SOME, _LISTED, _UNIQUE] = ("pixels", "curvelets")
+    inputs: Annotated[tuple[Literal["pixels", "curvelets"], ...], _SOME, _LISTED, _UNIQUE] = (
+        "pixels",
+        "curvelets",
+    )
     detection: Detection = Detection()
     merging: Merging = Merging()
     grey_energy: Energy = Energy()
@@ -91,11 +130,39 @@ class EwtExperiments(Settings):
     refinement: float = Field(0.005, ge=0, lt=1)
 
 
+def _as_margin(value: Any) -> Any:
+    """One number for all sides, or four: top, right, bottom, left."""
+    if isinstance(value, dict):
+        return value
+    sides = (
+        value.split(",") if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
+    )
+    if len(sides) not in (1, 4) or not all(str(side).strip().isdigit() for side in sides):
+        raise ValueError("must be one whole number of pixels, or four: top,right,bottom,left")
+    return list(sides) * (4 // len(sides))
+
+
+class Region(Settings):
+    margin: Annotated[Margin, BeforeValidator(_as_margin)] = Margin()
+    mask: str | None = None
+
+
+class Segment(SegmenterSettings):
+    unlabelled: Annotated[str, Field(pattern=r"^(none|-?\d+|#[0-9a-fA-F]{6})$")] | None = None
+    truth: str | None = None
+    probabilities: bool = False
+    pixel_size: PositiveFloat | None = None
+    unit: str = "um"
+
+
 class Config(Settings):
     output: str = "results"
     device: str = Field("auto", pattern=DEVICE_PATTERN)
     seed: NonNegativeInt = 0
     data: Data = Data()
+    region: Region = Region()
+    classify: ClassifierSettings = ClassifierSettings()
+    segment: Segment = Segment()
     mixer: MixerExperiments = MixerExperiments()
     ewt: EwtExperiments = EwtExperiments()
 
@@ -107,7 +174,9 @@ class Config(Settings):
 
         sources = {name: tuple(map(absolute, locations)) for name, locations in self.data.sources.items()}
         data_folder = absolute(self.data.folder or os.environ.get("TEXPIPE_DATA") or "data")
-        return self.model_copy(update={"data": self.data.model_copy(update={"folder": data_folder, "sources": sources})})
+        return self.model_copy(
+            update={"data": self.data.model_copy(update={"folder": data_folder, "sources": sources})}
+        )
 
 
 def merge(base: Mapping[str, Any], overlay: Mapping[str, Any]) -> dict[str, Any]:

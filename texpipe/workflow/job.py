@@ -40,7 +40,8 @@ def _input_digest(path: str) -> str:
 def _run(description: Mapping[str, Any], inputs: Any, outputs: Any) -> None:
     stage = pkgutil.resolve_name(description["stage"])
     arguments = description["settings"] | {
-        name: str(paths) if isinstance(paths, str) else list(paths) for name, paths in [*inputs.items(), *outputs.items()]
+        name: str(paths) if isinstance(paths, str) else list(paths)
+        for name, paths in [*inputs.items(), *outputs.items()]
     }
     record = {**description, "inputs": {str(path): _input_digest(path) for path in inputs}}
     if "key" in inspect.signature(stage).parameters:  # Names the checkpoints of exactly this work.

@@ -17,8 +17,29 @@ from texpipe.workflow.session import LAUNCHED
 
 # With these, Snakemake's own output is what the user asked for, and no result is made.
 _INFORMATIVE = frozenset(
-    {"-n", "--dry-run", "--dryrun", "--dag", "--rulegraph", "--filegraph", "-l", "--list", "--list-rules", "--lt"}
-    | {"--list-target-rules", "-S", "--summary", "-D", "--detailed-summary", "--report", "--lint", "-h", "--help"}
+    {
+        "-n",
+        "--dry-run",
+        "--dryrun",
+        "--dag",
+        "--rulegraph",
+        "--filegraph",
+        "-l",
+        "--list",
+        "--list-rules",
+        "--lt",
+    }
+    | {
+        "--list-target-rules",
+        "-S",
+        "--summary",
+        "-D",
+        "--detailed-summary",
+        "--report",
+        "--lint",
+        "-h",
+        "--help",
+    }
 )
 
 
@@ -32,7 +53,11 @@ def is_informative(options: Sequence[str]) -> bool:
 
 def _with_profile(options: Sequence[str]) -> list[str]:
     """Resolve the shipped profiles by name, and use `local` if none is named."""
-    parts = [part for option in options for part in (option.split("=", 1) if option.startswith("--profile=") else [option])]
+    parts = [
+        part
+        for option in options
+        for part in (option.split("=", 1) if option.startswith("--profile=") else [option])
+    ]
     if "--profile" not in parts[:-1]:
         parts = ["--profile", "local", *parts]
     index = parts.index("--profile") + 1
@@ -85,7 +110,12 @@ def run_workflow(config: Config, folder: Path, targets: Sequence[str], options: 
             raise WorkflowError("Snakemake failed.")
         return
     with subprocess.Popen(
-        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, encoding="utf-8", errors="replace"
+        command,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        encoding="utf-8",
+        errors="replace",
     ) as process:
         assert process.stdout
         try:

@@ -39,7 +39,10 @@ class MixerPlan:
         return job(
             "mixer:describe",
             width=settings.grid_width if is_grid else int(variant.removeprefix("width")),
-            gammas={"direct": settings.grid_gammas if is_grid else [direct], "mixed": settings.grid_gammas if is_grid else [mixed]},
+            gammas={
+                "direct": settings.grid_gammas if is_grid else [direct],
+                "mixed": settings.grid_gammas if is_grid else [mixed],
+            },
             patch_size=settings.patch_size,
             start=int(shard) * settings.shard_size,
             count=settings.shard_size,

@@ -16,7 +16,12 @@ def job(stage: str, uses: Sequence[str] = (), watch: Any = None, **settings: Any
     `uses` names code that the stage loads by name, and `watch` is anything else whose change should rerun it.
     """
     location = f"texpipe.workflow.stages.{stage}"
-    description = {"stage": location, "code": code_hash(location, *uses), "watch": watch, "settings": settings}
+    description = {
+        "stage": location,
+        "code": code_hash(location, *uses),
+        "watch": watch,
+        "settings": settings,
+    }
     return json.dumps(to_jsonable_python(description), sort_keys=True)
 
 

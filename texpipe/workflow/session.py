@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from texpipe.errors import InputError
 from texpipe.workflow.config import load_config
+from texpipe.workflow.ownership import WORK, claim_for_papers
 
 LAUNCHED = "TEXPIPE_LAUNCHED"
 
@@ -21,7 +22,9 @@ def lock_folder(folder: Path) -> FileLock:
     try:
         lock.acquire(blocking=False)
     except Timeout:
-        raise InputError(f"Another run is using {folder}. Wait for it, or choose another output folder.") from None
+        raise InputError(
+            f"Another run is using {folder.absolute().parent}. Wait for it, or choose another output folder."
+        ) from None
     return lock
 
 
@@ -29,7 +32,9 @@ def summary(folder: Path, pages: list[str]) -> str:
     """What was not run, and where the results are."""
     lines = []
     for page in pages:
-        lines += [f"Not run: {note}" for note in (folder / "work" / f"{page}.txt").read_text("utf-8").splitlines()]
+        lines += [
+            f"Not run: {note}" for note in (folder / "work" / f"{page}.txt").read_text("utf-8").splitlines()
+        ]
         lines.append(f"Report: {folder.absolute() / page}.html")
     return "\n".join(lines or [f"Results: {folder.absolute()}"])
 
@@ -47,7 +52,8 @@ class Session:
 
     def start(self) -> None:
         if not self._is_launched:
-            self._lock = lock_folder(Path.cwd())
+            claim_for_papers(Path.cwd(), Path(self.config.data.folder or "."))
+            self._lock = lock_folder(Path.cwd() / WORK)
 
     def summarise(self) -> None:
         if not self._is_launched:

@@ -34,7 +34,9 @@ def _aligned(rows: int, columns: int) -> np.ndarray:
 
 
 @njit(**FAST)
-def _multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray, rows: int, depth: int, lower: bool) -> None:
+def _multiply(
+    left: np.ndarray, right: np.ndarray, out: np.ndarray, rows: int, depth: int, lower: bool
+) -> None:
     for column in range(0, right.shape[1], COLUMNS):
         for row in range(column // ROWS * ROWS if lower else 0, rows, ROWS):
             multiply_block(left, right, out, row, column, depth)  # type: ignore[call-arg]
@@ -84,7 +86,12 @@ def _gather(
 
 @njit(**FAST)
 def band_sums(
-    band: np.ndarray, mask: np.ndarray, mean: np.ndarray, scale: np.ndarray, weights: np.ndarray, centres: np.ndarray
+    band: np.ndarray,
+    mask: np.ndarray,
+    mean: np.ndarray,
+    scale: np.ndarray,
+    weights: np.ndarray,
+    centres: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Sum over the pixels of a padded band (C, h, w) where `mask` is true.
 

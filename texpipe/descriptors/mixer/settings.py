@@ -17,3 +17,8 @@ class MixerSettings(Settings):
     gamma_mixed: PositiveFloat = 1.0
     patch_size: Odd = 3
     branches: tuple[Branch, ...] = Field(BRANCHES, min_length=1)
+
+
+class PyramidSettings(Settings):
+    widths: tuple[Width, ...] = Field((63, 47, 31), min_length=1)
+    gammas: tuple[PositiveFloat, ...] = Field((1e-3, 0.3), min_length=1)

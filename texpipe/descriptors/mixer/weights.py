@@ -41,3 +41,9 @@ def paper_encoder(channels: int, width: int, patch_size: int) -> Encoder:
     shape = (channels, width, patch_size**2 + 1)
     values = congruential_sequence(math.prod(shape))
     return Encoder(((values - values.mean()) / (values.std(ddof=1) or 1)).reshape(shape))
+
+
+@lru_cache(maxsize=64)
+def normal_encoder(channels: int, width: int, patch_size: int, seed: int) -> Encoder:
+    """Weights that stay distinct for any channel count. NumPy keeps `RandomState`'s stream fixed across releases."""
+    return Encoder(np.random.RandomState(seed).standard_normal((channels, width, patch_size**2 + 1)))

@@ -10,7 +10,12 @@ from texpipe.segmentation.networks.base import Inputs, Network, Score, Stem, con
 def vgg_blocks(inputs: Inputs, width: int) -> list[nn.Module]:
     """The first four blocks of VGG-16, of 1, 2, 4 and 8 times `width` channels."""
     stem = Stem(inputs, width)
-    return [stem, convs(stem.channels, 2 * width, 2), convs(2 * width, 4 * width, 3), convs(4 * width, 8 * width, 3)]
+    return [
+        stem,
+        convs(stem.channels, 2 * width, 2),
+        convs(2 * width, 4 * width, 3),
+        convs(4 * width, 8 * width, 3),
+    ]
 
 
 class FCNT(Network):

@@ -54,7 +54,13 @@ def merge(boundaries: Path, merging: Merging, bank: Path) -> None:
 
 
 def design_mosaics(
-    problem: Path, masks: Literal["noise", "voronoi"], size: int, count: int, jitter: Jitter, seed: list[int], mosaics: Path
+    problem: Path,
+    masks: Literal["noise", "voronoi"],
+    size: int,
+    count: int,
+    jitter: Jitter,
+    seed: list[int],
+    mosaics: Path,
 ) -> None:
     """Masks and recipes for training, followed by those for validation."""
     classes = len(Problem.load(problem).textures)

@@ -24,7 +24,9 @@ def _features(problem: Problem, bank: Path, energy: Energy, device: str) -> Curv
     return CurveletFeatures(CurveletBank(**boundaries, device=device), energy, value_channels(problem))
 
 
-def _mosaic_sets(problem: Problem, mosaics: Path, features: CurveletFeatures | None, device: str) -> list[MosaicSet]:
+def _mosaic_sets(
+    problem: Problem, mosaics: Path, features: CurveletFeatures | None, device: str
+) -> list[MosaicSet]:
     """The training set and the validation set."""
     arrays, _ = load_h5(mosaics, "mosaics")
     textures = [as_tensor(texture, device) for texture in problem.textures]
@@ -36,7 +38,9 @@ def _build(architecture: str, inputs: list[int], classes: int, width: int) -> Ne
     return pkgutil.resolve_name(architecture)(Inputs(*inputs), classes, width)
 
 
-def cache_features(problem: Path, bank: Path, mosaics: Path, energy: Energy, cache_gb: float, device: str, cache: Path) -> None:
+def cache_features(
+    problem: Path, bank: Path, mosaics: Path, energy: Energy, cache_gb: float, device: str, cache: Path
+) -> None:
     """Features (n, S, S, K) of as many training mosaics as fit in `cache_gb`; training computes the rest."""
     task = Problem.load(problem)
     features = _features(task, bank, energy, device)
@@ -53,7 +57,11 @@ def _map_features(cache: Path) -> np.ndarray:
     """Crops are scattered rows, which a memory map reads much faster than HDF5 does."""
     with open_h5(cache, "curvelet features") as file:
         stored = file["features"]
-        return np.memmap(cache, stored.dtype, "c", stored.id.get_offset(), stored.shape) if len(stored) else np.empty(0)
+        return (
+            np.memmap(cache, stored.dtype, "c", stored.id.get_offset(), stored.shape)
+            if len(stored)
+            else np.empty(0)
+        )
 
 
 def train(
@@ -74,7 +82,12 @@ def train(
     features = _features(task, bank, energy, device) if bank and energy else None
     training, validation = _mosaic_sets(task, mosaics, features, device)
     inputs = input_channels(task.image.ndim == 3, features)
-    layout = {"architecture": architecture, "inputs": inputs, "classes": len(task.textures), "width": schedule.width}
+    layout = {
+        "architecture": architecture,
+        "inputs": inputs,
+        "classes": len(task.textures),
+        "width": schedule.width,
+    }
     torch.manual_seed(seed)
     trainer = Trainer(_build(**layout).to(device), optimiser, schedule.steps, seed)  # type: ignore[arg-type]
     if cache:
@@ -90,7 +103,15 @@ def train(
         checkpoint.unlink()
 
 
-def predict(problem: Path, bank: Path, networks: list[Path], methods: list[str], energy: Energy, device: str, predictions: Path) -> None:
+def predict(
+    problem: Path,
+    bank: Path,
+    networks: list[Path],
+    methods: list[str],
+    energy: Energy,
+    device: str,
+    predictions: Path,
+) -> None:
     """Label the test image with each method, timing its features and network after one warm-up."""
     task = Problem.load(problem)
     features, pixels = _features(task, bank, energy, device), as_tensor(task.image, device)

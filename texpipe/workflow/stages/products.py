@@ -17,7 +17,13 @@ def _records(results: list[Path]) -> pd.DataFrame:
 
 
 def table(
-    maker: str, context: dict[str, Any], csv: Path, markdown: Path, latex: Path, section: Path, results: list[Path] | None = None
+    maker: str,
+    context: dict[str, Any],
+    csv: Path,
+    markdown: Path,
+    latex: Path,
+    section: Path,
+    results: list[Path] | None = None,
 ) -> None:
     made = pkgutil.resolve_name(maker)(_records(results or []), **context)
     write_text(csv, made.as_csv())
@@ -33,4 +39,7 @@ def figure(maker: str, context: dict[str, Any], results: list[Path], picture: Pa
 def report(sections: list[Path], title: str, page: Path, summary: Path) -> None:
     parts = [Section(**read_json(path)) for path in sections]
     write_page(page, title, parts)
-    write_text(summary, "".join(f"{note}\n" for note in dict.fromkeys(note for part in parts for note in part.not_run)))
+    write_text(
+        summary,
+        "".join(f"{note}\n" for note in dict.fromkeys(note for part in parts for note in part.not_run)),
+    )

@@ -1,0 +1,84 @@
+"""How well the classifier does on sources that it has not seen."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from texpipe.classification.folds import Pieces, folds
+from texpipe.classification.lda import fit_discriminant, unit_means
+
+OUTER_FOLDS = 5
+_Z = 1.96
+
+PROTOCOLS = {
+    "grouped cross-validation": (
+        "Each image was predicted by a model that saw nothing of it, its group or its copies. "
+        "All settings were chosen inside the training folds."
+    ),
+    "area split": (
+        "At least one class has a single source, so its image was split into strips of tiles, and each strip was predicted "
+        "from the others. This measures how well other parts of the same image are recognised; new images may score lower. "
+        "All settings were chosen inside the training folds."
+    ),
+}
+
+
+class HeldOut(NamedTuple):
+    """One entry per image, or per tile under the area split."""
+
+    rows: np.ndarray
+    predicted: np.ndarray
+    confidence: np.ndarray
+    unfamiliar: np.ndarray
+
+
+def cross_validate(features: np.ndarray, pieces: Pieces) -> HeldOut:
+    units, parts = pieces.units(), []
+    for training, held_out in folds(pieces, OUTER_FOLDS):
+        model = fit_discriminant(features, pieces, training)
+        means, rows = unit_means(features, held_out, units[held_out])
+        probabilities = model.probabilities(means)
+        parts.append(
+            (rows, probabilities.argmax(axis=1), probabilities.max(axis=1), model.is_unfamiliar(means))
+        )
+    fields = [np.concatenate(field) for field in zip(*parts, strict=True)]
+    return HeldOut(*(field[np.argsort(fields[0])] for field in fields))
+
+
+def wilson_interval(share: float, count: int) -> list[float]:
+    centre = (share + _Z**2 / (2 * count)) / (1 + _Z**2 / count)
+    spread = _Z * np.sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2)) / (1 + _Z**2 / count)
+    return [float(np.clip(centre - spread, 0, share)), float(np.clip(centre + spread, share, 1))]
+
+
+def metrics(pieces: Pieces, held_out: HeldOut, names: np.ndarray) -> dict[str, Any]:
+    truth = pieces.classes[held_out.rows]
+    is_right = held_out.predicted == truth
+    support, hits, claims = (
+        np.bincount(each, minlength=len(names)) for each in (truth, truth[is_right], held_out.predicted)
+    )
+    protocol = "area split" if pieces.in_lone_source().any() else "grouped cross-validation"
+    # Images of one source tend to be right or wrong together, so only the blocks count as independent.
+    blocks = int(pieces.blocks().max()) + 1
+    return {
+        "accuracy": is_right.mean(),
+        "interval": wilson_interval(is_right.mean(), blocks),
+        "balanced_accuracy": (hits / support).mean(),
+        "mean_confidence": held_out.confidence.mean(),
+        "protocol": protocol,
+        "protocol_description": PROTOCOLS[protocol],
+        "folds": min(OUTER_FOLDS, blocks),
+        "images": pieces.images.max() + 1,
+        "sources": pieces.groups.max() + 1,
+        "predictions": len(truth),
+        "classes": [
+            {
+                "name": name,
+                "count": count,
+                "recall": hit / count,
+                "precision": hit / max(claim, 1),
+                "f1": 2 * hit / (count + claim),
+            }
+            for name, count, hit, claim in zip(names, support, hits, claims, strict=True)
+        ],
+    }

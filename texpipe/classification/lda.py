@@ -1,0 +1,149 @@
+"""Shrinkage LDA, with its shrinkage, confidence and range of familiarity set on held-out sources."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+
+from texpipe.classification.folds import Pieces, folds
+from texpipe.classification.leave_one_out import class_means
+
+SHRINKAGES = (0.003, 0.01, 0.03, 0.1, 0.3, 0.7)
+_INNER_FOLDS = 4
+_TUNING_UNITS = 5000
+_ROWS_PER_BLOCK = 4096
+# How much farther from its class than 99 % of held-out samples an image must be to count as unfamiliar.
+_FAMILIAR_MARGIN = 1.25
+
+
+class Discriminant(NamedTuple):
+    """A linear classifier of features (n, d) into k classes."""
+
+    centre: np.ndarray  # (d,)
+    scales: np.ndarray  # (d,)
+    means: np.ndarray  # (k, d), of the centred and scaled features
+    weights: np.ndarray  # (k, d)
+    log_priors: np.ndarray  # (k,)
+    shrinkage: float = 0.0
+    familiar_distance: float = np.inf
+
+    def standardise(self, features: np.ndarray) -> np.ndarray:
+        return (features - self.centre) * self.scales
+
+    def evidence(self, features: np.ndarray) -> np.ndarray:
+        """Log likelihoods (n, k), up to a constant per row."""
+        return (
+            self.standardise(features) @ self.weights.T - np.einsum("kd,kd->k", self.weights, self.means) / 2
+        )
+
+    def probabilities(self, features: np.ndarray) -> np.ndarray:
+        return np.exp(log_softmax(self.evidence(features) + self.log_priors, axis=1))
+
+    def distances(self, features: np.ndarray) -> np.ndarray:
+        """The root mean square distance (n,) to the nearest class, in within-class deviations."""
+        standard = self.standardise(features)
+        squares = np.square(standard).sum(axis=1) + (
+            np.square(self.means).sum(axis=1) - 2 * standard @ self.means.T
+        ).min(axis=1)
+        return np.sqrt(np.maximum(squares, 0) / standard.shape[1])
+
+    def is_unfamiliar(self, features: np.ndarray) -> np.ndarray:
+        return self.distances(features) > self.familiar_distance
+
+
+def _fit_each_shrinkage(
+    features: np.ndarray, rows: np.ndarray, classes: np.ndarray, count: int
+) -> list[Discriminant]:
+    """One factorisation of the scatter of `features[rows]`, whose classes are `classes[rows]`, serves all."""
+    blocks = np.array_split(rows, -(-len(rows) // _ROWS_PER_BLOCK))
+    sizes = np.bincount(classes[rows], minlength=count)
+    means = np.zeros((count, features.shape[1]))
+    for block in blocks:
+        shares = np.bincount(classes[block], minlength=count) / np.maximum(sizes, 1)
+        means += class_means(features[block], classes[block], count) * shares[:, None]
+    centre = sizes @ means / len(rows)
+    freedom = max(len(rows) - np.count_nonzero(sizes), 1)
+
+    def residuals(block: np.ndarray) -> np.ndarray:
+        return features[block] - means[classes[block]]
+
+    within = sum(np.square(residuals(block)).sum(axis=0) for block in blocks)
+    # A share of the spread between classes steadies the scale when there are few samples, or one per class.
+    variances = (within + 0.1 * sizes @ np.square(means - centre) / len(rows)) / freedom
+    varies = variances > np.square(1e-6 * centre) + 1e-30
+    scales = varies / np.sqrt(np.where(varies, variances, 1))
+    if len(rows) < features.shape[1]:
+        scaled = residuals(rows) * scales
+        scatter, vectors = np.linalg.eigh(scaled @ scaled.T)
+        axes = scaled.T @ vectors[:, scatter > 1e-8] / np.sqrt(scatter[scatter > 1e-8])
+        scatter = scatter[scatter > 1e-8]
+    else:
+        scatter, axes = np.linalg.eigh(
+            sum(scaled.T @ scaled for scaled in (residuals(block) * scales for block in blocks))
+        )
+    standard = (means - centre) * scales
+    along = standard @ axes
+    log_priors = np.where(sizes > 0, np.log(np.maximum(sizes, 1)), -np.inf)
+
+    def shrunk(shrinkage: float) -> Discriminant:
+        inverse = 1 / ((1 - shrinkage) * scatter / freedom + shrinkage) - 1 / shrinkage
+        return Discriminant(
+            centre, scales, standard, standard / shrinkage + along * inverse @ axes.T, log_priors, shrinkage
+        )
+
+    return [shrunk(shrinkage) for shrinkage in SHRINKAGES]
+
+
+def unit_means(features: np.ndarray, rows: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean features of each unit among `rows`, and one row that stands for it."""
+    _, first, members = np.unique(units, return_index=True, return_inverse=True)
+    return class_means(features[rows], members, len(first)), rows[first]
+
+
+def _calibrate(evidence: np.ndarray, log_priors: np.ndarray, classes: np.ndarray) -> tuple[float, float]:
+    """The least log loss of scaled evidence (n, k), and the scale that reaches it.
+
+    As in Platt's method, one error in n + 2 is assumed, so that flawless validation does not give certainty.
+    """
+    rows = np.arange(len(classes))
+    rivals = evidence + log_priors
+    rivals[rows, classes] = -np.inf
+    runner_up, doubt = rivals.argmax(axis=1), 1 / (len(rows) + 2)
+
+    def loss(log_scale: float) -> float:
+        logs = log_softmax(np.exp(log_scale) * evidence + log_priors, axis=1)
+        return -np.mean((1 - doubt) * logs[rows, classes] + doubt * logs[rows, runner_up])
+
+    best = minimize_scalar(loss, bounds=(-20, 2), method="bounded", options={"xatol": 0.02})
+    return best.fun, np.exp(best.x)
+
+
+def fit_discriminant(features: np.ndarray, pieces: Pieces, rows: np.ndarray | None = None) -> Discriminant:
+    """Fit on `features[rows]` alone, choosing every setting by cross-validation within them."""
+    rows = np.arange(len(features)) if rows is None else rows
+    count, own = int(pieces.classes.max()) + 1, pieces.take(rows)
+    units = own.units()
+    evidence, distances, truth = [], [], []
+    for training, held_out in folds(own, _INNER_FOLDS):
+        candidates = _fit_each_shrinkage(features, rows[training], pieces.classes, count)
+        held_out = held_out[np.isfinite(candidates[0].log_priors)[own.classes[held_out]]]
+        if len(held_out) and np.isfinite(candidates[0].log_priors).sum() > 1:
+            means, standing = unit_means(features, rows[held_out], units[held_out])
+            evidence.append([candidate.evidence(means) for candidate in candidates])
+            distances.append(candidates[0].distances(means))
+            truth.append(pieces.classes[standing])
+        if sum(map(len, truth)) > _TUNING_UNITS:
+            break
+    final = _fit_each_shrinkage(features, rows, pieces.classes, count)
+    if not truth:  # Nothing could be held out, so be cautious in both settings.
+        return final[-1]._replace(weights=final[-1].weights / features.shape[1])
+    fits = [
+        _calibrate(each, final[0].log_priors, np.concatenate(truth))
+        for each in np.concatenate(evidence, axis=1)
+    ]
+    best = int(np.argmin([loss for loss, _ in fits]))
+    familiar = _FAMILIAR_MARGIN * float(np.quantile(np.concatenate(distances), 0.99))
+    return final[best]._replace(
+        weights=final[best].weights * fits[best][1], familiar_distance=max(familiar, 1)
+    )

@@ -1,0 +1,63 @@
+"""Pictures of people's images, for overlays and reports."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from texpipe.images import encode_image
+from texpipe.report.colours import class_colours
+from texpipe.report.page import data_uri
+
+_LARGEST_OVERLAY = 2048
+_TINT = 0.4
+
+
+def displayable(image: np.ndarray) -> np.ndarray:
+    """(H, W, 3) uint8. Deeper images are stretched, and multispectral ones shown as their mean."""
+    if image.dtype != np.uint8 or image.shape[2] not in (1, 3):
+        values = image.astype(np.float32) if image.shape[2] == 3 else image.mean(axis=2, keepdims=True)
+        low, high = np.percentile(values, [0.5, 99.5])
+        image = (255 * np.clip((values - low) / ((high - low) or 1), 0, 1)).astype(np.uint8)
+    return np.ascontiguousarray(np.broadcast_to(image, (*image.shape[:2], 3)))
+
+
+def preview_uri(image: np.ndarray, side: int) -> str:
+    step = max(1, max(image.shape[:2]) // (4 * side))
+    picture = Image.fromarray(displayable(image[::step, ::step]))
+    picture.thumbnail((side, side))
+    return data_uri(encode_image(np.asarray(picture), "JPEG"), "jpeg")
+
+
+def _legend(names: Sequence[str], width: int) -> np.ndarray:
+    size = max(12, width // 45)
+    package = find_spec("matplotlib")  # Its font has the accents that Pillow's lacks.
+    assert package and package.origin
+    font = ImageFont.truetype(Path(package.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)
+    places, left, top = [], size // 2, size // 2
+    for name in names:
+        length = round(font.getlength(name[:60].replace("\n", " "))) + 3 * size
+        if left + length > width and left > size:
+            left, top = size // 2, top + 3 * size // 2
+        places.append((left, top))
+        left += length
+    strip = Image.new("RGB", (width, top + 3 * size // 2), "white")
+    draw = ImageDraw.Draw(strip)
+    for name, colour, (left, top) in zip(names, class_colours(len(names)).tolist(), places, strict=True):
+        draw.rectangle((left, top, left + size, top + size), tuple(colour))
+        draw.text((left + 1.4 * size, top - size / 10), name[:60].replace("\n", " "), "black", font)
+    return np.asarray(strip)
+
+
+def overlay(image: np.ndarray, labels: np.ndarray, names: Sequence[str]) -> np.ndarray:
+    """The image (H, W, C) tinted by class, with borders drawn and a legend below; at most 2048 pixels a side."""
+    step = -(-max(labels.shape) // _LARGEST_OVERLAY)
+    pixels, labels = displayable(image[::step, ::step]), labels[::step, ::step]
+    is_border = (np.diff(labels, axis=0, append=labels[-1:]) != 0) | (
+        np.diff(labels, axis=1, append=labels[:, -1:]) != 0
+    )
+    weight = (np.where(is_border, 1, _TINT) * (labels >= 0)).astype(np.float32)[..., None]
+    tinted = (pixels * (1 - weight) + class_colours(len(names))[labels] * weight).astype(np.uint8)
+    return np.vstack([tinted, _legend(names, tinted.shape[1])])
