@@ -1,0 +1,126 @@
+import pkgutil
+
+import numpy as np
+import pytest
+import torch
+from helpers import TEXTURES
+from scipy import ndimage
+from skimage import color, data
+
+from texpipe import CurveletBank
+from texpipe.curvelet import CurveletFeatures
+from texpipe.datasets.masks import disc_mask, noise_mask, voronoi_mask
+from texpipe.datasets.recipes import Jitter, draw_recipe
+from texpipe.segmentation import training
+from texpipe.segmentation.inputs import MosaicSet, as_tensor, input_channels, to_hsv
+from texpipe.segmentation.mosaics import render_mosaic
+from texpipe.segmentation.networks import ARCHITECTURES
+from texpipe.segmentation.networks.base import Inputs
+from texpipe.segmentation.networks.compact import CompactUNet
+from texpipe.segmentation.settings import Optimiser
+from texpipe.segmentation.training import Trainer
+
+PLAIN = Jitter(zoom=0, contrast=0, brightness=0, rotation=0, blur=0)
+
+
+def build(name, inputs, width):
+    torch.manual_seed(0)
+    return pkgutil.resolve_name(ARCHITECTURES[name].location)(inputs, 2, width)
+
+
+def mosaics(features=None, seed=0):
+    random = np.random.default_rng(seed)
+    masks = np.stack([voronoi_mask(64, 2, random) for _ in range(16)])
+    recipes = np.stack([draw_recipe(2, 2, PLAIN, random) for _ in masks])
+    return MosaicSet([as_tensor(TEXTURES[name], "cpu") for name in ("brick", "grass")], masks, recipes, features)
+
+
+def test_noise_masks_have_five_regions_and_a_median_cut():
+    mask = noise_mask(256, np.random.default_rng(1))
+    assert np.array_equal(mask, noise_mask(256, np.random.default_rng(1)))
+    assert (mask == 0).mean() == 0.5
+    assert [ndimage.label(mask == region)[1] for region in range(1, mask.max() + 1)] == [1] * 4
+
+
+def test_the_test_layout_has_five_equal_regions():
+    np.testing.assert_allclose(np.bincount(disc_mask(512).ravel()) / 512**2, 0.2, atol=1e-3)
+
+
+def test_without_jitter_a_mosaic_holds_its_textures_own_pixels():
+    random = np.random.default_rng(0)
+    ramps = [torch.arange(1600.0).reshape(1, 40, 40) / 6400 + offset for offset in (0, 0.25, 0.5)]
+    pixels, classes = render_mosaic(ramps, voronoi_mask(32, 3, random), draw_recipe(3, 3, PLAIN, random))
+    positions = (pixels[0] * 6400).numpy()
+    np.testing.assert_allclose(positions, positions.round(), atol=0.01)
+    assert np.array_equal(positions.round() // 1600, classes)
+
+
+def test_hsv_equals_scikit_image():
+    image = data.immunohistochemistry()[:64, :64]
+    np.testing.assert_allclose(to_hsv(as_tensor(image, "cpu")).permute(1, 2, 0), color.rgb2hsv(image), atol=1e-4)
+
+
+def test_caching_features_changes_no_batch():
+    features = CurveletFeatures(CurveletBank([0.5, 1.5], [-2, -1, 0]))
+    computed, cached = mosaics(features), mosaics(features)
+    cached.cache = np.stack([cached.curvelets(index).numpy() for index in range(10)])
+    assert torch.equal(*(each.batch(np.random.default_rng(0), 8, 32)[0] for each in (computed, cached)))
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+@pytest.mark.parametrize("curvelets", [False, True])
+def test_every_network_learns(name, curvelets):
+    features = CurveletFeatures(CurveletBank([0.4, 1, 2], [-2, -1, 0])) if curvelets else None
+    examples, unseen = mosaics(features), mosaics(features, seed=1)
+    trainer = Trainer(build(name, input_channels(False, features), 4), Optimiser(), 80, 0)
+    validation = [(inputs.float(), labels) for inputs, labels in map(unseen.example, range(4))]
+    trainer.run(lambda random: examples.batch(random, 4, 64), validation)
+    assert trainer.curve[-1][2] > 0.8
+
+
+@pytest.mark.parametrize("name", ARCHITECTURES)
+def test_one_full_width_step_on_two_streams(name):
+    network = build(name, Inputs(3, 12), 64)
+    before = next(network.parameters()).detach().clone()
+    batch = torch.randn(2, 15, 48, 48), torch.randint(2, (2, 48, 48))
+    result = Trainer(network, Optimiser(), 1, 0).run(lambda _: batch)
+    assert not torch.equal(before, next(result.parameters()))
+    logits = result.logits(torch.randn(15, 37, 50))
+    assert logits.shape == (2, 37, 50) and logits.isfinite().all()
+
+
+@pytest.mark.parametrize(("name", "millions"), [("fcnt", 76.8), ("unet", 31.0)])
+def test_full_widths_have_the_original_sizes(name, millions):
+    with torch.device("meta"):
+        network = build(name, Inputs(3, 0), 64)
+    assert sum(parameter.numel() for parameter in network.parameters()) / 1e6 == pytest.approx(millions, abs=0.15)
+
+
+@pytest.mark.parametrize("name", [*ARCHITECTURES, "compact"])
+def test_networks_keep_every_tensor_on_their_device(name):
+    network = CompactUNet(5, 2, [8, 8, 8]) if name == "compact" else build(name, Inputs(3, 2), 4)
+    inputs, labels = torch.zeros(2, 5, 64, 64, device="meta"), torch.zeros(2, 64, 64, dtype=torch.long, device="meta")
+    assert network.to("meta").loss(inputs, labels).is_meta
+
+
+def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "CHECKPOINT_SECONDS", 0)
+    examples, drawn = mosaics(), []
+
+    def train(limit, checkpoint):
+        drawn.clear()
+
+        def draw(random):
+            if len(drawn) == limit:
+                raise KeyboardInterrupt
+            drawn.append(None)
+            return examples.batch(random, 2, 32)
+
+        return Trainer(build("fcnt", Inputs(1, 0), 4), Optimiser(), 8, 0).run(draw, checkpoint=checkpoint).arrays()
+
+    whole = train(None, None)
+    with pytest.raises(KeyboardInterrupt):
+        train(5, tmp_path / "checkpoint.h5")
+    resumed = train(None, tmp_path / "checkpoint.h5")
+    assert len(drawn) == 3
+    assert all(np.array_equal(whole[name], resumed[name]) for name in whole)
