@@ -1,1 +1,80 @@
+# Every default. Override any of it with `--config FILE` or `--set key.sub=value`; docs/config.md has the rules.
+
 output: results
+device: auto  # auto, cpu, cuda or cuda:N
+seed: 0
+
+# ---- Your own images ----
+
+region:
+  margin: [0, 0, 0, 0]  # Pixels left out at the top, right, bottom and left; or one number for all.
+  mask: null  # An image, or a folder of them named as the inputs. Pixels where it is 0 are left out.
+
+classify:  # Also used by `features`.
+  descriptor: pyramid_mixer
+  descriptor_settings: {}  # Arguments of the descriptor's class.
+  tile: auto  # A side in pixels, 0 for whole images, or auto: tiles if a class has under 5 sources.
+
+segment:
+  effort: standard  # fast, standard or best
+  steps: null  # Training steps, instead of the effort's.
+  min_region: 100  # Regions of fewer pixels join their largest neighbour.
+  unlabelled: null  # The value or "#rrggbb" in label maps that is no class; or none.
+  truth: null  # A true label map, or a folder of them named as the inputs.
+  probabilities: false
+  pixel_size: null  # A pixel's side in `unit`, for physical areas.
+  unit: um
+
+# ---- The papers ----
+
+data:
+  folder: null  # Else $TEXPIPE_DATA, else ./data.
+  sources: {}  # Per source, other folders, archives or URLs: {mbt: /scans/mbt.zip}
+  check_hashes: true
+
+mixer:
+  datasets: []  # Of outex13, curet, usptex, mbt and embedded. Empty: all that can be had.
+  widths: [9, 19, 29, 39, 49, 59, 69, 79, 89, 99, 109]  # Alone (Figures 4 and 5) and in pairs (Table 1).
+  best_widths: [39, 109]  # Table 2.
+  patch_size: 3
+  gammas:  # Direct and mixed. Other data sets take 1 and 1.
+    outex13: [1.0e+4, 1.0e+5]
+    curet: [1.0e+4, 1.0e+5]
+  grid_width: 59  # Figures 2 and 3.
+  grid_gammas: [1.0e-5, 1.0e-4, 1.0e-3, 1.0e-2, 0.1, 1, 10, 100, 1.0e+3, 1.0e+4, 1.0e+5]
+  unbiased: true  # LDA's scatter over samples - classes, as in the paper's scikit-learn.
+  shard_size: 800  # Images per job. It changes no result.
+
+ewt:
+  budget: standard
+  # width: the first layer's channels. batch, crop: the squares in one training step.
+  # largest_mosaic: a cap on the side of training mosaics, which is 256 for Table 1 and 512 for Table 3.
+  # cache_gb: disk per problem for training features, freed when its networks are trained.
+  budgets:
+    smoke: {width: 4, steps: 30, batch: 4, crop: 64, mosaics: 8, largest_mosaic: 128, grey_problems: 1, prague_problems: 1, cache_gb: 0.1}
+    standard: {width: 8, steps: 600, batch: 4, crop: 128, mosaics: 128, largest_mosaic: 256, grey_problems: 5, prague_problems: 2, cache_gb: 3}
+    paper: {width: 64, steps: 5000, batch: 4, crop: 512, mosaics: 1000, largest_mosaic: 512, grey_problems: 100, prague_problems: 20, cache_gb: 0}
+  # Of outex_ss, uiuc, embedded, prague_colour, prague_grey, outex13_mosaics and embedded_colour.
+  datasets: []  # Empty: all that can be had.
+  networks: [fcnt, unet, da, siamese, pspnet]
+  inputs: [pixels, curvelets]
+  detection:
+    rule: otsu  # otsu, mean, halfnormal, empirical or kmeans
+    step: 0.16  # Smoothing per scale-space level. The MATLAB toolbox of 2016 used 0.5.
+    log: false  # Of the radial spectrum.
+    remove_mean: false
+  merging: {radial: 0.2, angular: 0.07}  # The narrowest supports, in radians.
+  # whitening: image, as in the paper, or dictionary. ridge: a share of the median variance.
+  grey_energy: {window: 1, low_pass: false, whitening: image, log: false, ridge: 1.0e-6}
+  colour_energy: {window: 19, low_pass: true, whitening: image, log: false, ridge: 1.0e-6}
+  grey_masks: noise  # Table 1's training masks: noise, as in the paper, or voronoi.
+  # Bounds per region: log zoom, log contrast, brightness in [0, 1], radians, and sigma in pixels.
+  jitter: {zoom: 0.3, contrast: 0.3, brightness: 0.1, rotation: 0.1, blur: 1.5}
+  optimiser:
+    name: adam  # adam or adamw
+    rate: 1.0e-3
+    weight_decay: 1.0e-4
+    betas: [0.95, 0.999]
+    schedule: constant  # constant or one_cycle
+    averaging: 0.1  # The weights are averaged over about this share of the steps; 0 keeps the last.
+  refinement: 0.005  # Regions under this share of the image are relabelled.

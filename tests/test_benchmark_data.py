@@ -75,7 +75,12 @@ def test_a_download_is_cached_and_then_found(server, folder):
 
 @pytest.mark.parametrize(
     ("path", "checksum", "message"),
-    [("/gone.zip", None, "404"), ("/page.zip", None, "error page"), ("/a.zip-cut", None, "IncompleteRead"), ("/a.zip", "md5:" + "0" * 32, "MD5")],
+    [
+        ("/gone.zip", None, "404"),
+        ("/page.zip", None, "error page"),
+        ("/a.zip-cut", None, "IncompleteRead"),
+        ("/a.zip", "md5:" + "0" * 32, "MD5"),
+    ],
 )
 def test_a_failed_download_leaves_nothing(server, path, checksum, message):
     with pytest.raises(InputError, match=message):
@@ -91,11 +96,24 @@ def test_offline_forbids_downloads(server, monkeypatch):
 
 def test_the_workflow_downloads_what_it_can_and_goes_on_without_the_rest(server, tmp_path):
     photograph = encode_image(np.resize(TEXTURES["grass"], (480, 640)), "JPEG")
-    server.files["/uiuc.zip"] = zipped({f"T{number:02}_x/T{number:02}_10.jpg": photograph for number in range(1, 26)})
+    server.files["/uiuc.zip"] = zipped(
+        {f"T{number:02}_x/T{number:02}_10.jpg": photograph for number in range(1, 26)}
+    )
     # Every source is pointed at the loopback server, so that no default address is tried.
     paths = dict.fromkeys(SOURCES, "/gone.zip") | {"uiuc": "/uiuc.zip", "outex13": "/a.zip"}
-    options = [part for name, path in paths.items() for part in ("--set", f"data.sources.{name}={server.url}{path}")]
-    options += ["-o", tmp_path / "out", "--set", "ewt.budget=smoke", "--set", "ewt.networks=fcnt", "--set", "ewt.inputs=pixels"]
+    options = [
+        part for name, path in paths.items() for part in ("--set", f"data.sources.{name}={server.url}{path}")
+    ]
+    options += [
+        "-o",
+        tmp_path / "out",
+        "--set",
+        "ewt.budget=smoke",
+        "--set",
+        "ewt.networks=fcnt",
+        "--set",
+        "ewt.inputs=pixels",
+    ]
     succeed("reproduce", "ewt_table1", *options)
     sources = {(row["dataset"], row["source"]) for row in read_rows(tmp_path / "out/tables/ewt_table1.csv")}
     assert {("UIUC", "computed"), ("Outex", "not run")} <= sources
@@ -124,7 +142,11 @@ def test_mbt_layout_and_cropping(folder):
 
 
 def test_official_outex_layout_among_other_suites(folder):
-    names = [f"{suite}/images/{number:06}.bmp" for suite in ("Outex_TC_00010", "Outex-TC-00013") for number in range(40)]
+    names = [
+        f"{suite}/images/{number:06}.bmp"
+        for suite in ("Outex_TC_00010", "Outex-TC-00013")
+        for number in range(40)
+    ]
     (folder / "Outex.zip").write_bytes(zipped(dict.fromkeys(names, b"")))
     samples = index("outex13", folder, classes=2)
     assert [sample.label for sample in samples] == ["c001"] * 20 + ["c002"] * 20
@@ -135,28 +157,39 @@ def test_official_outex_layout_among_other_suites(folder):
 def test_outex_ss_layout_of_sun_rasters(folder):
     def raster(path, pixels):
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(struct.pack(">8I", 0x59A66A95, *pixels.shape[::-1], 8, pixels.size, 1, 0, 0) + pixels.tobytes())
+        path.write_bytes(
+            struct.pack(">8I", 0x59A66A95, *pixels.shape[::-1], 8, pixels.size, 1, 0, 0) + pixels.tobytes()
+        )
 
     truth = np.arange(64, dtype=np.uint8).reshape(8, 8) % 5
     raster(folder / "Outex_SS_00000/ground_truth.ras", truth * 50 + 1)
     for problem in range(2):
         raster(folder / f"Outex_SS_00000/{problem:03}/problem.ras", truth + problem)
         for texture in range(5):
-            raster(folder / f"Outex_SS_00000/{problem:03}/train_0{texture + 1}.ras", np.full((4, 4), 10 * problem + texture, np.uint8))
-    loaded = load_problem(PROBLEM_SETS["outex_ss"], SOURCES["outex_ss"], index("outex_ss", folder, problems=2), 2)
+            raster(
+                folder / f"Outex_SS_00000/{problem:03}/train_0{texture + 1}.ras",
+                np.full((4, 4), 10 * problem + texture, np.uint8),
+            )
+    loaded = load_problem(
+        PROBLEM_SETS["outex_ss"], SOURCES["outex_ss"], index("outex_ss", folder, problems=2), 2
+    )
     assert np.array_equal(loaded.truth, truth) and np.array_equal(loaded.image, truth + 1)
     assert [texture[0, 0] for texture in loaded.textures] == [10, 11, 12, 13, 14]
 
 
 def test_sizes_and_hashes_are_checked(tmp_path):
-    right, small = (Sample(str(save(tmp_path / f"{side}.png", np.zeros((side, side, 3), np.uint8)))) for side in (128, 64))
+    right, small = (
+        Sample(str(save(tmp_path / f"{side}.png", np.zeros((side, side, 3), np.uint8)))) for side in (128, 64)
+    )
     with pytest.raises(InputError, match="differ from the published"):
         read_images(SOURCES["usptex"], [right], check_hash=True)
     with pytest.raises(InputError, match=r"64\.png: expected"):
         read_images(SOURCES["usptex"], [right, small], check_hash=False)
 
 
-@pytest.mark.parametrize(("member", "message"), [("../outside.txt", "outside the folder"), ("large.txt", "past the limit")])
+@pytest.mark.parametrize(
+    ("member", "message"), [("../outside.txt", "outside the folder"), ("large.txt", "past the limit")]
+)
 @pytest.mark.parametrize("kind", ["zip", "tar"])
 def test_unsafe_archives_are_refused_before_unpacking(tmp_path, monkeypatch, member, message, kind):
     monkeypatch.setattr(archives, "MAX_UNPACKED_BYTES", 100)
@@ -183,14 +216,19 @@ def test_generated_problems_share_no_pixel_with_their_training_textures(number):
 
 def test_real_outex13_tiles_join_into_photographs(data, tmp_path):
     samples = index_source(SOURCES["outex13"], locate("outex13", data), tmp_path)
-    whole = np.stack(photographs(read_images(SOURCES["outex13"], samples, True), samples, 5)).astype(np.float32)
+    whole = np.stack(photographs(read_images(SOURCES["outex13"], samples, True), samples, 5)).astype(
+        np.float32
+    )
     across_seam, within = (np.abs(whole[:, row] - whole[:, row - 1]).mean() for row in (128, 100))
     assert whole.shape == (68, 512, 640, 3) and across_seam < 1.1 * within
 
 
 def test_real_prague_problems_and_editions(data, tmp_path):
     samples = index_source(SOURCES["prague_grey"], locate("prague_grey", data), tmp_path)
-    sizes = [len(load_problem(PROBLEM_SETS["prague_grey"], SOURCES["prague_grey"], samples, n).textures) for n in (1, 10, 20)]
+    sizes = [
+        len(load_problem(PROBLEM_SETS["prague_grey"], SOURCES["prague_grey"], samples, n).textures)
+        for n in (1, 10, 20)
+    ]
     assert sizes == [3, 12, 6]
     with pytest.raises(InputError, match="colour edition"):
         load_problem(PROBLEM_SETS["prague_colour"], SOURCES["prague_colour"], samples, 1)

@@ -21,7 +21,9 @@ def overlapping(sizes, dimensions, seed=0):
 @given(
     sizes=st.lists(st.integers(1, 12), min_size=1, max_size=4),
     dimensions=st.integers(2, 45),
-    oddity=st.sampled_from(["none", "constant", "collinear", "shifted copy", "spike", "class constant", "nearly collinear"]),
+    oddity=st.sampled_from(
+        ["none", "constant", "collinear", "shifted copy", "spike", "class constant", "nearly collinear"]
+    ),
     seed=st.integers(0, 1000),
 )
 def test_equals_refitting_scikit_learn(sizes, dimensions, oddity, seed):
@@ -58,7 +60,9 @@ def test_labels_may_be_names():
     assert leave_one_out_lda([[0], [1], [2], [10], [11], [12]], list("bbbaaa")).tolist() == list("bbbaaa")
 
 
-@pytest.mark.parametrize(("features", "labels"), [([[0], [1]], [0]), ([[0], [1], [2]], [0, 0, 0]), ([[np.nan]] * 4, [0, 0, 1, 1])])
+@pytest.mark.parametrize(
+    ("features", "labels"), [([[0], [1]], [0]), ([[0], [1], [2]], [0, 0, 0]), ([[np.nan]] * 4, [0, 0, 1, 1])]
+)
 def test_bad_input_is_refused(features, labels):
     with pytest.raises(InputError):
         leave_one_out_lda(features, labels)

@@ -15,14 +15,20 @@ VECTORS = np.load(REFERENCE / "metric_vectors.npz")
 @pytest.mark.parametrize("case", range(8))
 def test_reference_vectors(case):
     scores = segmentation_scores(VECTORS[f"pred_{case}"], VECTORS[f"truth_{case}"])
-    np.testing.assert_allclose([scores[name] / 100 for name in SEISM_NAMES], VECTORS["seism_values"][case, :6], atol=1e-9, rtol=0)
-    np.testing.assert_allclose([scores[name] for name in PRAGUE_NAMES], VECTORS["prague_values_unofficial"][case], atol=1e-9)
+    np.testing.assert_allclose(
+        [scores[name] / 100 for name in SEISM_NAMES], VECTORS["seism_values"][case, :6], atol=1e-9, rtol=0
+    )
+    np.testing.assert_allclose(
+        [scores[name] for name in PRAGUE_NAMES], VECTORS["prague_values_unofficial"][case], atol=1e-9
+    )
 
 
 def test_published_means_of_an_unsupervised_method(data):
     truth = read_image(data / "outex-mosaics" / "gt.png")
     folder = data / "outex-scored"
-    scores = [segmentation_scores(read_image(path), truth, match_labels=True) for path in folder.glob("seg*.png")]
+    scores = [
+        segmentation_scores(read_image(path), truth, match_labels=True) for path in folder.glob("seg*.png")
+    ]
     lines = (folder / "quantitativeEvaluation_.txt").read_text().splitlines()
     published = {line.split()[0]: float(line.split()[2]) for line in lines if line}
     for name in ("CA", "CO", "CC"):

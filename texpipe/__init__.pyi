@@ -7,5 +7,6 @@ from .descriptors.mixer.pyramid import PyramidMixer as PyramidMixer
 from .errors import InputError as InputError
 from .images import read_image as read_image
 from .models import load as load
+from .models import load_features as load_features
 from .segmentation.scores import segmentation_scores as segmentation_scores
 from .segmentation.segmenter import TextureSegmenter as TextureSegmenter

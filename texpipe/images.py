@@ -17,6 +17,7 @@ IMAGE_SUFFIXES = frozenset(
     | {".pbm", ".pgm", ".ppm", ".pnm"}
 )
 MAX_PIXELS = 400_000_000
+MAX_CLASSES = 255  # What an 8-bit label map holds, beside the value for unlabelled.
 MAX_SAMPLES = 4 * MAX_PIXELS
 
 _PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "PPM", "SUN")

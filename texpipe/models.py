@@ -1,7 +1,9 @@
-"""Loading a saved model of either kind."""
+"""Loading a saved model of either kind, or a feature file."""
 
 import pkgutil
 from typing import Any
+
+import numpy as np
 
 from texpipe.errors import InputError
 from texpipe.store import PathLike, load_h5, open_h5
@@ -28,3 +30,8 @@ def load(path: PathLike, device: str = "auto") -> Any:
         raise InputError(
             f"{path} is damaged: a part of the model is missing or wrong ({error}). Restore it."
         ) from error
+
+
+def load_features(path: PathLike) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """The arrays of a features.h5 (features, paths, labels, images and corners), and the settings behind them."""
+    return load_h5(path, "features")

@@ -115,12 +115,9 @@ class TextureClassifier(ClassifierMixin, BaseEstimator):
     def save(self, path: PathLike) -> None:
         """Write the model as HDF5, for `texpipe.load`."""
         check_is_fitted(self)
-        parameters = {
-            name: value for name, value in self.descriptor_.get_params().items() if name != "device"
-        }
         settings = {
             "descriptor": descriptor_name(self.descriptor_),
-            "descriptor_settings": parameters,
+            "descriptor_settings": self.descriptor_.settings(),
             "tile": self.tile,
             "tile_side": self.tile_,
             "profile": self.profile_._asdict(),

@@ -4,17 +4,23 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from texpipe.classification.folds import Pieces, folds
 from texpipe.classification.leave_one_out import class_means
 
-SHRINKAGES = (0.003, 0.01, 0.03, 0.1, 0.3, 0.7)
+SHRINKAGES = (0.003, 0.01, 0.03, 0.1, 0.3, 0.6, 0.85)
 _INNER_FOLDS = 4
-_TUNING_UNITS = 5000
+_TUNING_UNITS = 1000
+_RIVALS = 30
+_KNEES = (0.03, 0.1, 0.3, 1, 3)  # As shares of the typical lead.
 _ROWS_PER_BLOCK = 4096
 # How much farther from its class than 99 % of held-out samples an image must be to count as unfamiliar.
 _FAMILIAR_MARGIN = 1.25
+
+
+def _gaps(evidence: np.ndarray) -> np.ndarray:
+    return evidence.max(axis=1, keepdims=True) - evidence
 
 
 class Discriminant(NamedTuple):
@@ -26,6 +32,8 @@ class Discriminant(NamedTuple):
     weights: np.ndarray  # (k, d)
     log_priors: np.ndarray  # (k,)
     shrinkage: float = 0.0
+    sharpness: float = 2.0
+    knee: float = 1.0
     familiar_distance: float = np.inf
 
     def standardise(self, features: np.ndarray) -> np.ndarray:
@@ -33,12 +41,16 @@ class Discriminant(NamedTuple):
 
     def evidence(self, features: np.ndarray) -> np.ndarray:
         """Log likelihoods (n, k), up to a constant per row."""
-        return (
-            self.standardise(features) @ self.weights.T - np.einsum("kd,kd->k", self.weights, self.means) / 2
+        offsets = np.where(
+            np.isfinite(self.log_priors), np.einsum("kd,kd->k", self.weights, self.means) / 2, np.inf
         )
+        return self.standardise(features) @ self.weights.T - offsets
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:
-        return np.exp(log_softmax(self.evidence(features) + self.log_priors, axis=1))
+        """Real classes have heavier tails than Gaussians, so beyond `knee` a lead counts only logarithmically."""
+        return softmax(
+            self.log_priors - self.sharpness * np.log1p(_gaps(self.evidence(features)) / self.knee), axis=1
+        )
 
     def distances(self, features: np.ndarray) -> np.ndarray:
         """The root mean square distance (n,) to the nearest class, in within-class deviations."""
@@ -101,22 +113,33 @@ def unit_means(features: np.ndarray, rows: np.ndarray, units: np.ndarray) -> tup
     return class_means(features[rows], members, len(first)), rows[first]
 
 
-def _calibrate(evidence: np.ndarray, log_priors: np.ndarray, classes: np.ndarray) -> tuple[float, float]:
-    """The least log loss of scaled evidence (n, k), and the scale that reaches it.
+def _calibrate(
+    evidence: np.ndarray, classes: np.ndarray, log_priors: np.ndarray
+) -> tuple[float, float, float]:
+    """The least log loss of evidence (n, k), and the `sharpness` and `knee` that reach it.
 
     As in Platt's method, one error in n + 2 is assumed, so that flawless validation does not give certainty.
     """
-    rows = np.arange(len(classes))
-    rivals = evidence + log_priors
-    rivals[rows, classes] = -np.inf
-    runner_up, doubt = rivals.argmax(axis=1), 1 / (len(rows) + 2)
+    rows = np.arange(len(classes))[:, None]
+    gaps = _gaps(evidence)
+    rivals = np.where(np.arange(evidence.shape[1]) == classes[:, None], np.inf, gaps)
+    # The true class, then its nearest rivals: the others hardly add to the sum.
+    chosen = np.column_stack([classes, np.argsort(rivals, axis=1)[:, : min(_RIVALS, evidence.shape[1] - 1)]])
+    gaps, log_priors = np.minimum(gaps[rows, chosen], 1e30), log_priors[chosen]
+    doubt = 1 / (len(rows) + 2)
+    typical = np.median(gaps[:, :2].max(axis=1)) + 1e-12
 
-    def loss(log_scale: float) -> float:
-        logs = log_softmax(np.exp(log_scale) * evidence + log_priors, axis=1)
-        return -np.mean((1 - doubt) * logs[rows, classes] + doubt * logs[rows, runner_up])
+    def best_at(knee: float) -> tuple[float, float, float]:
+        softened = np.log1p(gaps / knee)
 
-    best = minimize_scalar(loss, bounds=(-20, 2), method="bounded", options={"xatol": 0.02})
-    return best.fun, np.exp(best.x)
+        def loss(log_sharpness: float) -> float:
+            logs = log_softmax(log_priors - np.exp(log_sharpness) * softened, axis=1)
+            return -np.mean((1 - doubt) * logs[:, 0] + doubt * logs[:, 1])
+
+        best = minimize_scalar(loss, bounds=(-6, 5), method="bounded", options={"xatol": 0.05})
+        return best.fun, np.exp(best.x), knee
+
+    return min(best_at(share * typical) for share in _KNEES)
 
 
 def fit_discriminant(features: np.ndarray, pieces: Pieces, rows: np.ndarray | None = None) -> Discriminant:
@@ -137,13 +160,9 @@ def fit_discriminant(features: np.ndarray, pieces: Pieces, rows: np.ndarray | No
             break
     final = _fit_each_shrinkage(features, rows, pieces.classes, count)
     if not truth:  # Nothing could be held out, so be cautious in both settings.
-        return final[-1]._replace(weights=final[-1].weights / features.shape[1])
-    fits = [
-        _calibrate(each, final[0].log_priors, np.concatenate(truth))
-        for each in np.concatenate(evidence, axis=1)
-    ]
-    best = int(np.argmin([loss for loss, _ in fits]))
-    familiar = _FAMILIAR_MARGIN * float(np.quantile(np.concatenate(distances), 0.99))
-    return final[best]._replace(
-        weights=final[best].weights * fits[best][1], familiar_distance=max(familiar, 1)
-    )
+        return final[-1]._replace(knee=features.shape[1])
+    classes = np.concatenate(truth)
+    fits = [_calibrate(each, classes, final[0].log_priors) for each in np.concatenate(evidence, axis=1)]
+    best = int(np.argmin([loss for loss, _, _ in fits]))
+    familiar = max(1, _FAMILIAR_MARGIN * float(np.quantile(np.concatenate(distances), 0.99)))
+    return final[best]._replace(sharpness=fits[best][1], knee=fits[best][2], familiar_distance=familiar)

@@ -8,8 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from texpipe.errors import InputError
-from texpipe.images import Picture, read_picture
-from texpipe.segmentation.settings import MAX_CLASSES
+from texpipe.images import MAX_CLASSES, Picture, read_picture
 
 Coding = Literal["index", "value", "colour"]
 

@@ -25,6 +25,10 @@ class Descriptor(TransformerMixin, BaseEstimator):
         tags.input_tags.three_d_array = True
         return tags
 
+    def settings(self) -> dict[str, Any]:
+        """The parameters that decide the features."""
+        return {name: value for name, value in self.get_params().items() if name != "device"}
+
     def fit(self, images: Batch, labels: Any = None) -> Self:
         return self
 

@@ -9,9 +9,9 @@ import torch
 from texpipe.datasets.masks import curved_mask
 from texpipe.datasets.recipes import RECIPE_FIELDS, Jitter, draw_recipe
 from texpipe.errors import InputError
+from texpipe.images import MAX_CLASSES
 from texpipe.intensity import bounding_box
 from texpipe.segmentation.mosaics import render_mosaic
-from texpipe.segmentation.settings import MAX_CLASSES
 from texpipe.segmentation.training import Examples
 
 UNLABELLED = -1

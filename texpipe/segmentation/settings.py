@@ -29,7 +29,6 @@ class Schedule(Settings):
 
 Effort = Literal["fast", "standard", "best"]
 EFFORT_STEPS = {"fast": 300, "standard": 1200, "best": 5000}
-MAX_CLASSES = 255
 
 
 class SegmenterSettings(Settings):

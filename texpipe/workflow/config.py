@@ -210,7 +210,8 @@ def parse_assignment(assignment: str) -> dict[str, Any]:
     key, equals, text = assignment.partition("=")
     if not equals or not key.strip():
         raise InputError(f"--set needs key.sub=value, not {assignment!r}.")
-    return nested(key.strip(), _parse(text, f"The value of --set {key}"))
+    # To YAML, a colour such as #ff0000 is a comment.
+    return nested(key.strip(), text if text.startswith("#") else _parse(text, f"The value of --set {key}"))
 
 
 def nested(key: str, value: Any) -> dict[str, Any]:

@@ -23,8 +23,8 @@ from texpipe.datasets.label_maps import (
 from texpipe.datasets.manifest import Sample
 from texpipe.datasets.regions import check_same_size
 from texpipe.errors import InputError, refuse
+from texpipe.images import MAX_CLASSES
 from texpipe.intensity import Profile, training_problems
-from texpipe.segmentation.settings import MAX_CLASSES
 from texpipe.store import json_text, write_text
 from texpipe.workflow.config import Config
 from texpipe.workflow.inspection import Inspected, collect, inspect, spelling_problems, unfit_for

@@ -20,5 +20,5 @@ class MixerSettings(Settings):
 
 
 class PyramidSettings(Settings):
-    widths: tuple[Width, ...] = Field((63, 47, 31), min_length=1)
-    gammas: tuple[PositiveFloat, ...] = Field((1e-3, 0.3), min_length=1)
+    widths: tuple[Width, ...] = Field((47, 31, 31), min_length=1)
+    gammas: tuple[PositiveFloat, ...] = Field((1e-4, 1e-2, 1.0), min_length=1)

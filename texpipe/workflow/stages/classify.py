@@ -52,7 +52,7 @@ def gather(
         name: np.array([sample[field] for sample in record["samples"]])[described.images]
         for name, field in (("paths", "name"), ("labels", "label"))
     }
-    parameters = make_descriptor(descriptor, descriptor_settings, device).get_params()
+    parameters = make_descriptor(descriptor, descriptor_settings, device).settings()
     settings = {
         "descriptor": descriptor,
         "descriptor_settings": parameters,

@@ -1,0 +1,118 @@
+import ast
+import subprocess
+import sys
+import tomllib
+
+import pytest
+import yaml
+from helpers import ROOT
+
+from texpipe import InputError
+from texpipe.workflow import code_hash
+from texpipe.workflow.config import Config, load_config, parse_assignment
+
+LAYERS = [
+    {"cli", "__main__"},
+    {"workflow"},
+    {"report", "models"},
+    {"classification", "segmentation"},
+    {"descriptors", "curvelet"},
+    {"datasets"},
+]
+
+
+def dotted_keys(mapping):
+    return {
+        f"{key}.{inner}"
+        for key, value in mapping.items()
+        for inner in (dotted_keys(value) if isinstance(value, dict) and value else [""])
+    }
+
+
+def test_config_yaml_states_every_default():
+    written = yaml.safe_load((ROOT / "config.yaml").read_text())
+    assert Config.checked(written) == Config()
+    assert dotted_keys(written) == dotted_keys(Config().model_dump())
+
+
+def test_the_conda_environment_lists_the_packages_dependencies():
+    required = set(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
+    listed = set(yaml.safe_load((ROOT / "envs/texpipe.yaml").read_text())["dependencies"][-1]["pip"])
+    assert {each.partition(">")[0] for each in required - listed} == {"snakemake", "typer", "torch"}
+
+
+@pytest.mark.parametrize(
+    ("assignment", "message"),
+    [
+        ("mixer.widht=3", "unknown key 'widht'; did you mean 'widths'"),
+        ("ewt.budgets.paper.step=3", "did you mean 'steps'"),
+        ("mixer.datasets=[usptx]", "did you mean 'usptex'"),
+        ("mixer.patch_size=4", "mixer.patch_size: must be odd"),
+        ("region.margin=1,2", "four"),
+        ("seed", "key.sub=value"),
+    ],
+)
+def test_mistakes_name_their_remedy(assignment, message):
+    with pytest.raises(InputError, match=message):
+        load_config([parse_assignment(assignment)])
+
+
+def test_overrides_keep_their_neighbours_and_convert_types():
+    layers = [
+        *map(
+            parse_assignment, ["ewt.colour_energy.ridge=1e-3", "mixer.widths=9", "segment.unlabelled=#ff0000"]
+        ),
+        {"data": None},
+    ]
+    config = load_config(layers)
+    assert (config.ewt.colour_energy.ridge, config.ewt.colour_energy.window) == (0.001, 19)
+    assert (config.mixer.widths, config.segment.unlabelled) == ((9,), "#ff0000")
+
+
+def test_imports_run_one_way():
+    def depth(name):
+        return next((index for index, layer in enumerate(LAYERS) if name in layer), len(LAYERS))
+
+    for path in (ROOT / "texpipe").rglob("*.py"):
+        package = path.relative_to(ROOT / "texpipe").parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("texpipe."):
+                assert depth(node.module.split(".")[1]) >= depth(package), f"{path} imports {node.module}"
+
+
+def test_planning_loads_no_torch():
+    modules = ", ".join(
+        f"texpipe.workflow.{name}" for name in ("session", "mixer_plan", "ewt_plan", "user_plan")
+    )
+    subprocess.run(
+        [sys.executable, "-c", f"import sys, texpipe.cli, {modules}; sys.exit('torch' in sys.modules)"],
+        check=True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "changes"),
+    [
+        ("# why", "# because", False),
+        ("Doc.", "Other.", False),
+        ("return 3", "return 4", False),
+        ("LIMIT = 2", "LIMIT = 5", True),
+        ("x + ", "x - ", True),
+    ],
+)
+def test_the_code_hash_follows_the_definitions_in_use(tmp_path, monkeypatch, old, new, changes):
+    helper = (
+        'LIMIT = 2\ndef used(x):\n    """Doc."""\n    return x + LIMIT  # why\ndef unused():\n    return 3\n'
+    )
+    (tmp_path / "texpipe").mkdir()
+    (tmp_path / "texpipe/stage.py").write_text(
+        "def run():\n    from texpipe.helper import used\n    return used(1)\n"
+    )
+    monkeypatch.setattr(code_hash, "_ROOT", tmp_path)
+    hashes = []
+    for text in (helper, helper.replace(old, new)):
+        (tmp_path / "texpipe/helper.py").write_text(text)
+        hashes.append(code_hash.code_hash("texpipe.stage:run"))
+        for cached in (code_hash.code_hash, code_hash._describe, code_hash._definitions):
+            cached.cache_clear()
+    assert (hashes[0] != hashes[1]) == changes

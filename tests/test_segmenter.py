@@ -1,0 +1,116 @@
+import numpy as np
+import pytest
+import torch
+from helpers import TEXTURES
+
+import texpipe
+from texpipe import InputError, TextureSegmenter
+from texpipe.segmentation import segmenter, tiling
+from texpipe.segmentation.examples import ExampleMosaics, index_examples
+
+TRUTH = np.digitize(np.add.outer(np.arange(256), np.arange(512)), [280, 490])
+MOSAIC = np.choose(TRUTH, [texture[256:] for texture in TEXTURES.values()])
+
+
+@pytest.fixture(scope="module")
+def model():
+    return TextureSegmenter("fast").fit([texture[:256] for texture in TEXTURES.values()], list(TEXTURES))
+
+
+def test_it_labels_a_mosaic_of_unseen_pixels(model):
+    assert model.classes_.tolist() == list(TEXTURES)
+    assert (model.predict(MOSAIC) == TRUTH).mean() > 0.95
+
+
+@pytest.mark.parametrize("name", TEXTURES)
+def test_one_texture_alone_gets_its_class(model, name):
+    assert (model.classes_[model.predict(TEXTURES[name][256:])] == name).mean() >= 0.98
+
+
+def test_a_crop_agrees_with_the_whole_image(model):
+    crop = (slice(21, 230), slice(37, 400))
+    assert (model.predict(MOSAIC[crop]) == model.predict(MOSAIC)[crop]).mean() >= 0.98
+
+
+def test_tiles_leave_no_seams(model, monkeypatch):
+    image = np.vstack([MOSAIC, MOSAIC])[:501, :499]
+    whole = model.predict_proba(image)
+    monkeypatch.setattr(segmenter, "tiles", lambda shape, margin: tiling.tiles(shape, margin, side=128))
+    np.testing.assert_allclose(model.predict_proba(image), whole, atol=1e-4)
+
+
+def test_opposite_borders_do_not_leak(model):
+    changed = np.hstack([MOSAIC[:, :-50], 255 - MOSAIC[:, -50:]])
+    np.testing.assert_allclose(
+        model.predict_proba(changed)[:, :100], model.predict_proba(MOSAIC)[:, :100], atol=1e-5
+    )
+
+
+def test_a_small_region_survives_in_a_large_image(model):
+    image = np.tile(TEXTURES["grass"], (3, 3))
+    image[700:764, 700:764] = TEXTURES["brick"][300:364, 300:364]
+    assert (model.predict(image)[700:764, 700:764] == 0).mean() > 0.7
+
+
+def test_masked_pixels_are_unlabelled_and_without_influence(model):
+    mask = np.ones(MOSAIC.shape, bool)
+    mask[-40:] = mask[50:90, 50:90] = False
+    labels = model.predict(MOSAIC, mask)
+    assert np.array_equal(labels < 0, ~mask)
+    assert np.array_equal(labels, model.predict(np.where(mask, MOSAIC, 255), mask))
+
+
+def test_bit_depth_and_grey_as_rgb_change_nothing(model):
+    assert np.array_equal(
+        model.predict(np.dstack([MOSAIC.astype(np.uint16) * 257] * 3)), model.predict(MOSAIC)
+    )
+    with pytest.raises(InputError, match="another scale"):
+        model.predict(MOSAIC.astype(float))
+
+
+def test_a_saved_model_predicts_the_same(model, tmp_path):
+    model.save(tmp_path / "model.h5")
+    assert np.array_equal(texpipe.load(tmp_path / "model.h5").predict(MOSAIC), model.predict(MOSAIC))
+    assert (tmp_path / "model.h5").stat().st_size < 2e6
+
+
+def test_scribbles_on_dim_16_bit_data_with_class_0():
+    image, scribbles = MOSAIC.astype(np.uint16) + 3000, np.full(TRUTH.shape, -1)
+    scribbles[20::50] = scribbles[21::50] = TRUTH[20::50] * 5
+    fitted = TextureSegmenter(steps=200).fit([image], [scribbles])
+    assert fitted.classes_.tolist() == [0, 5, 10]
+    assert (fitted.predict(image) == TRUTH).mean() > 0.9
+
+
+def test_unlabelled_and_masked_pixels_never_become_examples():
+    bands = np.repeat([0, -1, 1, -1, 1], 40)[None].repeat(200, axis=0)
+    is_example = (bands >= 0) & (np.arange(200) < 160)
+    _, examples = index_examples(
+        [is_example[..., None]],
+        [bands],
+        [np.broadcast_to(np.arange(200) < 170, (200, 200)) & (is_example | (bands < 0))],
+    )
+    mosaics = ExampleMosaics(examples, lambda pixels, _: torch.tensor(pixels).float().permute(2, 0, 1), 0)
+    pixels, labels = mosaics.batch(np.random.default_rng(0))
+    assert set(labels.unique().tolist()) == {-1, 0, 1}
+    assert (pixels[:, 0][labels >= 0] > -0.2).all()
+
+
+def test_fitting_is_seeded_and_leaves_torchs_generator_alone():
+    state = torch.get_rng_state()
+    first, second = (TextureSegmenter(steps=3).fit([MOSAIC], [TRUTH]).predict_proba(MOSAIC) for _ in range(2))
+    assert np.array_equal(first, second) and torch.equal(state, torch.get_rng_state())
+
+
+@pytest.mark.parametrize(
+    ("labels", "message"),
+    [
+        ([TRUTH[1:]], "shape"),
+        ([0 * TRUTH], "1 classes"),
+        ([TRUTH / 2], "integers"),
+        ([TRUTH, TRUTH], "2 labels"),
+    ],
+)
+def test_bad_labels_are_refused(labels, message):
+    with pytest.raises(InputError, match=message):
+        TextureSegmenter().fit([MOSAIC], labels)

@@ -1,0 +1,181 @@
+"""The papers' workflow, on one demo run that the tests share."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+from helpers import ROOT, TEXTURES, modification_times, read_rows, refused, save, succeed
+
+import texpipe
+from texpipe.datasets.benchmarks import cut_tiles
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    output = tmp_path_factory.mktemp("demo") / "my results"
+    assert f"Report: {output / 'report.html'}" in succeed("demo", "-o", output)
+    return output
+
+
+def planned(*arguments, folder=ROOT):
+    """The jobs of a dry run, counted by rule. `folder` holds the package and workflow to use."""
+    command = [sys.executable, "-m", "texpipe", *map(str, arguments), "--", "--dry-run", "--quiet", "rules"]
+    environment = os.environ | {"PYTHONPATH": str(folder)}
+    result = subprocess.run(command, capture_output=True, text=True, check=True, cwd=folder, env=environment)
+    counts = dict(re.findall(r"^(\w+) +(\d+)$", result.stdout + result.stderr, re.MULTILINE))
+    return {rule: int(count) for rule, count in counts.items() if rule not in ("all", "total", "page")}
+
+
+def test_the_workflow_gives_what_the_library_gives(demo):
+    tiles = np.concatenate([cut_tiles(texture[..., None], 24) for texture in TEXTURES.values()])
+    labels = np.repeat([0, 1, 2], len(tiles) // 3)
+    accuracy = (
+        100
+        * (texpipe.leave_one_out_lda(texpipe.Mixer((9, 19)).transform(list(tiles)), labels) == labels).mean()
+    )
+    row = read_rows(demo / "tables/mixer_table1.csv")[0]
+    assert (row["embedded"], row["outex13"], row["average"]) == (f"{accuracy:.1f}", "not run", "not run")
+
+
+def test_tables_name_their_budget_and_keep_stand_ins_apart(demo):
+    for name, methods in (("ewt_table1", 12), ("ewt_table2", 10), ("ewt_table3", 10), ("ewt_table4", 8)):
+        computed = [row for row in read_rows(demo / f"tables/{name}.csv") if row["source"] == "computed"]
+        assert len(computed) == methods
+        assert all(
+            "stand-in" in row["dataset"] and (row["budget"], row["problems"]) == ("smoke", "1")
+            for row in computed
+        )
+        assert (
+            "smoke" in (demo / f"tables/{name}.tex").read_text()
+            and "smoke" in (demo / f"tables/{name}.md").read_text()
+        )
+
+
+def test_the_report_is_self_contained(demo):
+    sources = re.findall(r'src="(.{5})', (demo / "report.html").read_text())
+    assert sources == ["data:"] * len(list((demo / "figures").iterdir())) and len(sources) == 12
+
+
+def test_results_record_what_made_them(demo):
+    record = json.loads((demo / "provenance/work/ewt/embedded/1/ewt_fcnt/network.h5.json").read_text())
+    bank = json.loads((demo / "provenance/work/ewt/embedded/1/bank.h5.json").read_text())
+    assert record["inputs"]["work/ewt/embedded/1/bank.h5"] == bank["sha256"]
+    assert (
+        record["settings"]["seed"] == 0
+        and record["versions"]["torch"]
+        and record["device"] in ("cpu", "cuda")
+    )
+
+
+def test_a_second_run_does_nothing_on_any_core_count(demo):
+    before = modification_times(demo / "tables")
+    succeed("demo", "-o", demo, "--", "--cores", "1")
+    assert modification_times(demo / "tables") == before
+    assert "Nothing to be done" in (demo / "logs/snakemake.log").read_text()
+
+
+def test_a_new_width_computes_only_itself_and_its_pairs(demo):
+    jobs = planned("demo", "-o", demo, "--set", "mixer.widths=[9, 19, 29, 39]")
+    assert jobs == {"mixer_describe": 2, "mixer_branches": 1, "mixer_fused": 3, "table": 2, "mixer_figure": 2}
+
+
+def test_a_changed_setting_reruns_only_what_follows_it(demo):
+    assert planned("demo", "-o", demo, "--set", "ewt.refinement=0.01") == {
+        "ewt_score": 2,
+        "table": 5,
+        "ewt_figures": 2,
+    }
+    jobs = planned("demo", "-o", demo, "--set", "ewt.grey_energy.window=3")
+    assert (jobs["ewt_cache"], jobs["ewt_train"], jobs["ewt_predict"]) == (
+        1,
+        5,
+        1,
+    ) and "ewt_detect" not in jobs
+
+
+def test_changed_code_reruns_its_stages_and_a_reinstall_or_comment_nothing(demo, tmp_path):
+    for name in ("texpipe", "rules", "workflow_scripts", "envs", "profiles"):
+        shutil.copytree(
+            ROOT / name,
+            tmp_path / name,
+            copy_function=shutil.copy,
+            ignore=shutil.ignore_patterns("__pycache__"),
+        )
+    for name in ("Snakefile", "config.yaml"):
+        shutil.copy(ROOT / name, tmp_path)
+    network = tmp_path / "texpipe/segmentation/networks/pspnet.py"
+    network.write_text(network.read_text() + "# A comment.\n")
+    assert planned("demo", "-o", demo, folder=tmp_path) == {}
+    network.write_text(network.read_text().replace("0.4 *", "0.5 *"))
+    jobs = planned("demo", "-o", demo, folder=tmp_path)
+    assert jobs == {
+        "ewt_cache": 2,
+        "ewt_train": 4,
+        "ewt_predict": 2,
+        "ewt_score": 2,
+        "table": 5,
+        "ewt_figures": 2,
+    }
+
+
+def test_missing_sets_are_explained_and_picked_up_later(tmp_path):
+    (data := tmp_path / "data").mkdir()
+    options = ["-o", tmp_path / "out", "--data", data, "--set", "mixer.best_widths=9"]
+    succeed("reproduce", "mixer_table2", *options)
+    row = read_rows(tmp_path / "out/tables/mixer_table2.csv")[0]
+    assert (row["source"], row["mbt"]) == ("computed", "not run") and float(row["embedded"]) > 90
+    assert f"usherbrooke.ca/, and put the archive or its files in {data / 'mbt'}" in refused(
+        "reproduce", "mbt", *options
+    )
+    assert "Unknown target" in refused("reproduce", "tabel", *options)
+    save(data / "mbt/a.png", TEXTURES["brick"])
+    assert planned("reproduce", "mixer_table2", *options)["mixer_describe"] == 4
+    assert "expected 154 classes" in refused("reproduce", "mixer_table2", *options)
+
+
+def test_plain_snakemake_checks_its_config(tmp_path):
+    command = [
+        sys.executable,
+        "-m",
+        "snakemake",
+        "--cores",
+        "all",
+        "--config",
+        f"output={tmp_path}",
+        "devcie=cpu",
+    ]
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert result.returncode and "did you mean 'device'" in result.stderr and "Traceback" not in result.stderr
+
+
+def test_the_paper_budget_plans_every_problem(data, tmp_path):
+    jobs = planned("reproduce", "ewt", "-o", tmp_path, "--data", data, "--set", "ewt.budget=paper")
+    assert (jobs["problem"], jobs["ewt_train"]) == (100 + 20 + 20, 100 * 10 + 2 * 20 * 8)
+
+
+def test_the_headline_cell_of_outex13(data, tmp_path):
+    succeed("reproduce", "mixer_table2", "-o", tmp_path, "--data", data, "--set", "mixer.datasets=outex13")
+    assert read_rows(tmp_path / "tables/mixer_table2.csv")[0]["outex13"] == "97.8"
+
+
+def test_the_prague_submission(data, tmp_path):
+    settings = ["ewt.budget=smoke", "ewt.networks=fcnt", "ewt.inputs=pixels", "ewt.datasets=prague_grey"]
+    succeed(
+        "reproduce",
+        "ewt_submissions",
+        "-o",
+        tmp_path,
+        "--data",
+        data,
+        *(f"--set={each}" for each in settings),
+    )
+    with zipfile.ZipFile(tmp_path / "submissions/prague_grey/fcnt.zip") as archive:
+        assert archive.namelist() == ["data.xml", "seg1_1_1.png"]
+        labels = texpipe.read_image(archive.extract("seg1_1_1.png", tmp_path))
+    assert labels.shape == (512, 512) and set(np.unique(labels)) <= {0, 1, 2}
