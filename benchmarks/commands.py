@@ -30,9 +30,7 @@ def usptex(folder: Path) -> None:
     )
     measure("classify USPtex, 2292 images", "classify", sheet, "-o", folder / "usptex")
     measure("the same again", "classify", sheet, "-o", folder / "usptex")
-    measure(
-        "predict one 128 x 128 image", "predict", folder / "usptex/model.h5", images[0], "-o", folder / "one"
-    )
+    measure("predict one 128 x 128 image", "predict", folder / "usptex/model.h5", images[0], "-o", folder / "one")
     scores = json.loads((folder / "usptex/metrics.json").read_text())
     row(f"accuracy {scores['accuracy']:.2%}, mean confidence {scores['mean_confidence']:.2%}", "", "")
 

@@ -29,9 +29,7 @@ def main() -> None:
         return [np.fft.ifft2(np.conjugate(each) * spectrum) for each in filters]
 
     single = image.astype(np.float32)
-    double_ms, single_ms, theirs = best_times(
-        lambda: bank.transform(image), lambda: bank.transform(single), their_loop
-    )
+    double_ms, single_ms, theirs = best_times(lambda: bank.transform(image), lambda: bank.transform(single), their_loop)
     row("a ready bank, float64", double_ms, theirs, theirs / double_ms)
     row("a ready bank, float32", single_ms, theirs, theirs / single_ms)
 

@@ -76,10 +76,7 @@ def main(arguments: list[str]) -> None:
             model = TextureSegmenter(**options).fit([image], [labels])
             ours = model.classes_[model.predict(image)]
             times = [middle - start, time.perf_counter() - middle]
-            scores = [
-                100 * (each == truth)[labels < 0].mean()
-                for each in (peer, refine(peer, model.min_region), ours)
-            ]
+            scores = [100 * (each == truth)[labels < 0].mean() for each in (peer, refine(peer, model.min_region), ours)]
             results.append([100 * (labels >= 0).mean(), *scores, *times])
             row(image_path.stem, *results[-1])
         row(f"**{name}, mean**", *np.mean(results, axis=0))

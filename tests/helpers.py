@@ -52,9 +52,7 @@ def save(path, pixels, **options):
 def crops(texture, side, count, start=0):
     """Squares that do not overlap, row by row."""
     corners = (divmod(index, 512 // side) for index in range(start, start + count))
-    return [
-        texture[row * side : (row + 1) * side, column * side : (column + 1) * side] for row, column in corners
-    ]
+    return [texture[row * side : (row + 1) * side, column * side : (column + 1) * side] for row, column in corners]
 
 
 def labelled_crops(side, count, start=0):
@@ -75,6 +73,4 @@ def read_rows(path):
 
 
 def modification_times(folder):
-    return {
-        str(path.relative_to(folder)): path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()
-    }
+    return {str(path.relative_to(folder)): path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}

@@ -96,14 +96,10 @@ def test_offline_forbids_downloads(server, monkeypatch):
 
 def test_the_workflow_downloads_what_it_can_and_goes_on_without_the_rest(server, tmp_path):
     photograph = encode_image(np.resize(TEXTURES["grass"], (480, 640)), "JPEG")
-    server.files["/uiuc.zip"] = zipped(
-        {f"T{number:02}_x/T{number:02}_10.jpg": photograph for number in range(1, 26)}
-    )
+    server.files["/uiuc.zip"] = zipped({f"T{number:02}_x/T{number:02}_10.jpg": photograph for number in range(1, 26)})
     # Every source is pointed at the loopback server, so that no default address is tried.
     paths = dict.fromkeys(SOURCES, "/gone.zip") | {"uiuc": "/uiuc.zip", "outex13": "/a.zip"}
-    options = [
-        part for name, path in paths.items() for part in ("--set", f"data.sources.{name}={server.url}{path}")
-    ]
+    options = [part for name, path in paths.items() for part in ("--set", f"data.sources.{name}={server.url}{path}")]
     options += [
         "-o",
         tmp_path / "out",
@@ -143,9 +139,7 @@ def test_mbt_layout_and_cropping(folder):
 
 def test_official_outex_layout_among_other_suites(folder):
     names = [
-        f"{suite}/images/{number:06}.bmp"
-        for suite in ("Outex_TC_00010", "Outex-TC-00013")
-        for number in range(40)
+        f"{suite}/images/{number:06}.bmp" for suite in ("Outex_TC_00010", "Outex-TC-00013") for number in range(40)
     ]
     (folder / "Outex.zip").write_bytes(zipped(dict.fromkeys(names, b"")))
     samples = index("outex13", folder, classes=2)
@@ -170,9 +164,7 @@ def test_outex_ss_layout_of_sun_rasters(folder):
                 folder / f"Outex_SS_00000/{problem:03}/train_0{texture + 1}.ras",
                 np.full((4, 4), 10 * problem + texture, np.uint8),
             )
-    loaded = load_problem(
-        PROBLEM_SETS["outex_ss"], SOURCES["outex_ss"], index("outex_ss", folder, problems=2), 2
-    )
+    loaded = load_problem(PROBLEM_SETS["outex_ss"], SOURCES["outex_ss"], index("outex_ss", folder, problems=2), 2)
     assert np.array_equal(loaded.truth, truth) and np.array_equal(loaded.image, truth + 1)
     assert [texture[0, 0] for texture in loaded.textures] == [10, 11, 12, 13, 14]
 
@@ -216,9 +208,7 @@ def test_generated_problems_share_no_pixel_with_their_training_textures(number):
 
 def test_real_outex13_tiles_join_into_photographs(data, tmp_path):
     samples = index_source(SOURCES["outex13"], locate("outex13", data), tmp_path)
-    whole = np.stack(photographs(read_images(SOURCES["outex13"], samples, True), samples, 5)).astype(
-        np.float32
-    )
+    whole = np.stack(photographs(read_images(SOURCES["outex13"], samples, True), samples, 5)).astype(np.float32)
     across_seam, within = (np.abs(whole[:, row] - whole[:, row - 1]).mean() for row in (128, 100))
     assert whole.shape == (68, 512, 640, 3) and across_seam < 1.1 * within
 
@@ -226,8 +216,7 @@ def test_real_outex13_tiles_join_into_photographs(data, tmp_path):
 def test_real_prague_problems_and_editions(data, tmp_path):
     samples = index_source(SOURCES["prague_grey"], locate("prague_grey", data), tmp_path)
     sizes = [
-        len(load_problem(PROBLEM_SETS["prague_grey"], SOURCES["prague_grey"], samples, n).textures)
-        for n in (1, 10, 20)
+        len(load_problem(PROBLEM_SETS["prague_grey"], SOURCES["prague_grey"], samples, n).textures) for n in (1, 10, 20)
     ]
     assert sizes == [3, 12, 6]
     with pytest.raises(InputError, match="colour edition"):

@@ -51,9 +51,7 @@ def test_size_and_mask_area_do_not_matter(model, side):
     corners = [texture[-side:, -side:] for texture in TEXTURES.values()]
     masks = [np.pad(np.ones((side, side), bool), (512 - side, 0))] * 3
     assert model.predict(corners).tolist() == list(TEXTURES)
-    np.testing.assert_allclose(
-        model.predict_proba(list(TEXTURES.values()), masks), model.predict_proba(corners)
-    )
+    np.testing.assert_allclose(model.predict_proba(list(TEXTURES.values()), masks), model.predict_proba(corners))
 
 
 @pytest.mark.parametrize(
@@ -110,10 +108,7 @@ def test_a_saved_model_predicts_the_same(model, tmp_path):
     "estimator",
     [
         TextureClassifier(Mixer((9,))),
-        *(
-            make_pipeline(each, StandardScaler(), RidgeClassifier())
-            for each in (Mixer((9,)), PyramidMixer((9, 9)))
-        ),
+        *(make_pipeline(each, StandardScaler(), RidgeClassifier()) for each in (Mixer((9,)), PyramidMixer((9, 9)))),
     ],
 )
 def test_scikit_learn_tools_take_the_estimators(estimator):
@@ -128,9 +123,7 @@ def test_predicting_before_fitting_is_refused():
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 9)), min_size=1, max_size=40))
 def test_folds_hold_out_everything_once_and_never_split_a_group(extra):
-    classes, groups = np.array(
-        [(each, 10 + 2 * each + copy) for each in range(3) for copy in range(2)] + extra
-    ).T
+    classes, groups = np.array([(each, 10 + 2 * each + copy) for each in range(3) for copy in range(2)] + extra).T
     splits = list(folds(whole_images(classes, groups), 5))
     assert sorted(np.concatenate([held_out for _, held_out in splits])) == list(range(len(classes)))
     assert not any(set(groups[training]) & set(groups[held_out]) for training, held_out in splits)
@@ -149,18 +142,14 @@ def test_confidence_matches_accuracy_on_unbalanced_overlapping_classes():
     random = np.random.default_rng(0)
     classes = random.choice(3, 6000, p=[0.7, 0.2, 0.1])
     features = 0.2 * random.normal(size=(3, 60))[classes] + random.standard_t(5, size=(6000, 60))
-    probabilities = fit_discriminant(features[:600], whole_images(classes[:600])).probabilities(
-        features[600:]
-    )
+    probabilities = fit_discriminant(features[:600], whole_images(classes[:600])).probabilities(features[600:])
     is_right, confidence = probabilities.argmax(axis=1) == classes[600:], probabilities.max(axis=1)
     for half in (confidence < np.median(confidence), confidence >= np.median(confidence)):
         assert confidence[half].mean() == pytest.approx(is_right[half].mean(), abs=0.05)
 
 
 def test_the_interval_is_wilsons():
-    np.testing.assert_allclose(
-        wilson_interval(0.9, 40), binomtest(36, 40).proportion_ci(method="wilson"), atol=1e-4
-    )
+    np.testing.assert_allclose(wilson_interval(0.9, 40), binomtest(36, 40).proportion_ci(method="wilson"), atol=1e-4)
 
 
 def test_copies_share_a_source_and_other_images_do_not():

@@ -137,9 +137,7 @@ def test_outputs_that_would_do_harm_are_refused(classified, tmp_path):
 def test_a_failing_job_leaves_the_published_results(classified):
     examples, output = classified
     before = (output / "model.h5").read_bytes()
-    assert "widths" in refused(
-        "classify", examples, "-o", output, "--set", "classify.descriptor_settings.widths=[0]"
-    )
+    assert "widths" in refused("classify", examples, "-o", output, "--set", "classify.descriptor_settings.widths=[0]")
     assert (output / "model.h5").read_bytes() == before
 
 
@@ -149,9 +147,7 @@ def test_one_photograph_per_class_is_split_by_area_and_a_data_bar_left_out(tmp_p
         save(tmp_path / f"{name}.png", np.vstack([texture[:256], np.full((64, 512), 100 * index, np.uint8)]))
         lines.append(f"{name}.png;{name}")
     (tmp_path / "sheet.csv").write_text("\n".join(lines))
-    succeed(
-        "classify", tmp_path / "sheet.csv", "-o", tmp_path / "out", "--margin", "0,0,64,0", "--tile", "64"
-    )
+    succeed("classify", tmp_path / "sheet.csv", "-o", tmp_path / "out", "--margin", "0,0,64,0", "--tile", "64")
     scores, rows = (
         json.loads((tmp_path / "out/metrics.json").read_text()),
         read_rows(tmp_path / "out/predictions.csv"),
@@ -207,9 +203,7 @@ def test_segment_from_scribbles_then_predict(tmp_path):
     labels, kept, _ = read_picture(first)
     assert kept[:120].all() and not kept[120:].any()
     accuracy = (labels + 1 == truth)[:120].mean()
-    assert accuracy > 0.9 and float(read_rows(out / "scores.csv")[0]["CO"]) == pytest.approx(
-        100 * accuracy, abs=1e-3
-    )
+    assert accuracy > 0.9 and float(read_rows(out / "scores.csv")[0]["CO"]) == pytest.approx(100 * accuracy, abs=1e-3)
     assert float(read_rows(out / "areas.csv")[0]["area"]) == (labels == 0).sum() / 4
     with h5py.File(out / "probabilities" / f"{first.stem}.h5") as file:
         np.testing.assert_allclose(file["probabilities"][()].sum(axis=2), kept, atol=1e-5)
@@ -227,9 +221,7 @@ def test_models_of_format_1_still_open(kind):
         [texture[-96:, -96:] for texture in TEXTURES.values()],
     )
     probabilities = (
-        model.predict_proba(images)
-        if kind == "classifier"
-        else model.predict_proba(np.hstack(images))[::16, ::16]
+        model.predict_proba(images) if kind == "classifier" else model.predict_proba(np.hstack(images))[::16, ::16]
     )
     np.testing.assert_allclose(probabilities, np.load(REFERENCE / f"format1/{kind}.npy"), atol=2e-3)
 
@@ -254,11 +246,7 @@ def test_unusable_models_get_a_clear_message(tmp_path, damage, message):
     content = bytearray(path.read_bytes())
     with h5py.File(path, "r+") as file:
         file.attrs["format_version"] += damage == "newer"
-        content[
-            file["features" if damage == "kind" else "discriminant/weights"].id.get_chunk_info(0).byte_offset
-        ] ^= 1
+        content[file["features" if damage == "kind" else "discriminant/weights"].id.get_chunk_info(0).byte_offset] ^= 1
     if damage in ("cut", "flip"):
         path.write_bytes(content[: len(content) // 2 if damage == "cut" else None])
-    assert message in refused(
-        "predict", path, save(tmp_path / "in/a.png", TEXTURES["brick"]), "-o", tmp_path / "out"
-    )
+    assert message in refused("predict", path, save(tmp_path / "in/a.png", TEXTURES["brick"]), "-o", tmp_path / "out")

@@ -38,7 +38,7 @@ def test_config_yaml_states_every_default():
 def test_the_conda_environment_lists_the_packages_dependencies():
     required = set(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
     listed = set(yaml.safe_load((ROOT / "envs/texpipe.yaml").read_text())["dependencies"][-1]["pip"])
-    assert {each.partition(">")[0] for each in required - listed} == {"snakemake", "typer", "torch"}
+    assert {each.partition(">")[0] for each in required - listed} == {"snakemake", "typer", "psutil", "torch"}
 
 
 @pytest.mark.parametrize(
@@ -59,9 +59,7 @@ def test_mistakes_name_their_remedy(assignment, message):
 
 def test_overrides_keep_their_neighbours_and_convert_types():
     layers = [
-        *map(
-            parse_assignment, ["ewt.colour_energy.ridge=1e-3", "mixer.widths=9", "segment.unlabelled=#ff0000"]
-        ),
+        *map(parse_assignment, ["ewt.colour_energy.ridge=1e-3", "mixer.widths=9", "segment.unlabelled=#ff0000"]),
         {"data": None},
     ]
     config = load_config(layers)
@@ -81,9 +79,7 @@ def test_imports_run_one_way():
 
 
 def test_planning_loads_no_torch():
-    modules = ", ".join(
-        f"texpipe.workflow.{name}" for name in ("session", "mixer_plan", "ewt_plan", "user_plan")
-    )
+    modules = ", ".join(f"texpipe.workflow.{name}" for name in ("session", "mixer_plan", "ewt_plan", "user_plan"))
     subprocess.run(
         [sys.executable, "-c", f"import sys, texpipe.cli, {modules}; sys.exit('torch' in sys.modules)"],
         check=True,
@@ -101,13 +97,9 @@ def test_planning_loads_no_torch():
     ],
 )
 def test_the_code_hash_follows_the_definitions_in_use(tmp_path, monkeypatch, old, new, changes):
-    helper = (
-        'LIMIT = 2\ndef used(x):\n    """Doc."""\n    return x + LIMIT  # why\ndef unused():\n    return 3\n'
-    )
+    helper = 'LIMIT = 2\ndef used(x):\n    """Doc."""\n    return x + LIMIT  # why\ndef unused():\n    return 3\n'
     (tmp_path / "texpipe").mkdir()
-    (tmp_path / "texpipe/stage.py").write_text(
-        "def run():\n    from texpipe.helper import used\n    return used(1)\n"
-    )
+    (tmp_path / "texpipe/stage.py").write_text("def run():\n    from texpipe.helper import used\n    return used(1)\n")
     monkeypatch.setattr(code_hash, "_ROOT", tmp_path)
     hashes = []
     for text in (helper, helper.replace(old, new)):

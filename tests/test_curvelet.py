@@ -30,9 +30,7 @@ def test_detection_equals_pyewt(case):
     image = VECTORS[f"{case}.image"]
     for axis, spectrum in zip(("radial", "angular"), polar_spectra(image), strict=True):
         np.testing.assert_allclose(spectrum, VECTORS[f"{case}.{axis}"], rtol=1e-10)
-        assert np.array_equal(
-            lifetimes_of(scale_space_minima(spectrum, 0.16)), VECTORS[f"{case}.py.{axis}_lifetimes"]
-        )
+        assert np.array_equal(lifetimes_of(scale_space_minima(spectrum, 0.16)), VECTORS[f"{case}.py.{axis}_lifetimes"])
         for rule in ("mean", "halfnormal"):
             if (key := f"{case}.py.{axis}_kept_{rule}") in VECTORS:
                 assert np.array_equal(partition_spectrum(spectrum, Detection(rule=rule)).cuts, VECTORS[key])
@@ -93,9 +91,7 @@ def test_merging_by_hand():
         return Partition(np.isin(np.arange(100), peaks).astype(float), np.array(cuts))
 
     def merged(partitions, narrowest, circular):
-        return (
-            (merge_partitions(partitions, narrowest * np.pi / 100, circular) * 100 / np.pi).round(6).tolist()
-        )
+        return (merge_partitions(partitions, narrowest * np.pi / 100, circular) * 100 / np.pi).round(6).tolist()
 
     # No peak lies between 20 and 30, and then 60 to 64 is too narrow.
     radial = [partition([20, 60], [10, 40, 62]), partition([30, 64], [5, 50, 90])]

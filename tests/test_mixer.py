@@ -15,9 +15,7 @@ COLOUR = data.immunohistochemistry()
 
 
 def statistic_errors(ours, oracle):
-    return np.linalg.norm((ours - oracle).reshape(4, -1), axis=1) / np.linalg.norm(
-        oracle.reshape(4, -1), axis=1
-    )
+    return np.linalg.norm((ours - oracle).reshape(4, -1), axis=1) / np.linalg.norm(oracle.reshape(4, -1), axis=1)
 
 
 @pytest.mark.parametrize(
@@ -32,9 +30,7 @@ def test_generator_rounds_as_float32(length, first, last):
 @pytest.mark.parametrize("case", ["colour", "colour_strong", "grey"])
 def test_reference_vectors(case):
     vectors = np.load(REFERENCE / "mixer_vectors.npz")
-    features = Mixer(vectors[f"{case}.widths"], *vectors[f"{case}.gammas"]).transform(
-        [vectors[f"{case}.image"]]
-    )[0]
+    features = Mixer(vectors[f"{case}.widths"], *vectors[f"{case}.gammas"]).transform([vectors[f"{case}.image"]])[0]
     expected = vectors[f"{case}.features"]
     assert np.linalg.norm(features - expected) < 1e-4 * np.linalg.norm(expected)
 
@@ -43,9 +39,7 @@ def test_reference_vectors(case):
 def test_each_statistic_matches_the_equations(gamma):
     image = COLOUR[:200, :200]
     ours = Mixer((109,), gamma, gamma).transform([image])[0]
-    assert statistic_errors(ours, literal_mixer(image, (109,), gamma, gamma)).max() < (
-        1e-3 if gamma >= 1 else 1e-2
-    )
+    assert statistic_errors(ours, literal_mixer(image, (109,), gamma, gamma)).max() < (1e-3 if gamma >= 1 else 1e-2)
 
 
 @given(

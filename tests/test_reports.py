@@ -11,18 +11,9 @@ def pair_records(accuracies):
 
 def test_an_average_needs_all_four_sets():
     some = mixer_tables.table1(pair_records({"outex13": 97.79, "usptex": 99.5}), {"mbt": "Get it."})
-    assert (
-        some.as_csv()
-        == "omega1,omega2,outex13,curet,usptex,mbt,average\n39,109,97.8,not run,99.5,not run,not run\n"
-    )
-    assert (
-        "1 of 2 computed cells" in some.caption
-        and "-0.2" in some.shown.rows[0]
-        and some.not_run == ["MBT: Get it."]
-    )
-    every = mixer_tables.table1(
-        pair_records({"outex13": 90.0, "curet": 92.0, "usptex": 94.0, "mbt": 96.0}), {}
-    )
+    assert some.as_csv() == "omega1,omega2,outex13,curet,usptex,mbt,average\n39,109,97.8,not run,99.5,not run,not run\n"
+    assert "1 of 2 computed cells" in some.caption and "-0.2" in some.shown.rows[0] and some.not_run == ["MBT: Get it."]
+    every = mixer_tables.table1(pair_records({"outex13": 90.0, "curet": 92.0, "usptex": 94.0, "mbt": 96.0}), {})
     assert every.grid.rows[0][-1] == "93.0"
 
 

@@ -26,9 +26,7 @@ def test_reference_vectors(case):
 def test_published_means_of_an_unsupervised_method(data):
     truth = read_image(data / "outex-mosaics" / "gt.png")
     folder = data / "outex-scored"
-    scores = [
-        segmentation_scores(read_image(path), truth, match_labels=True) for path in folder.glob("seg*.png")
-    ]
+    scores = [segmentation_scores(read_image(path), truth, match_labels=True) for path in folder.glob("seg*.png")]
     lines = (folder / "quantitativeEvaluation_.txt").read_text().splitlines()
     published = {line.split()[0]: float(line.split()[2]) for line in lines if line}
     for name in ("CA", "CO", "CC"):

@@ -41,9 +41,7 @@ def test_tiles_leave_no_seams(model, monkeypatch):
 
 def test_opposite_borders_do_not_leak(model):
     changed = np.hstack([MOSAIC[:, :-50], 255 - MOSAIC[:, -50:]])
-    np.testing.assert_allclose(
-        model.predict_proba(changed)[:, :100], model.predict_proba(MOSAIC)[:, :100], atol=1e-5
-    )
+    np.testing.assert_allclose(model.predict_proba(changed)[:, :100], model.predict_proba(MOSAIC)[:, :100], atol=1e-5)
 
 
 def test_a_small_region_survives_in_a_large_image(model):
@@ -61,9 +59,7 @@ def test_masked_pixels_are_unlabelled_and_without_influence(model):
 
 
 def test_bit_depth_and_grey_as_rgb_change_nothing(model):
-    assert np.array_equal(
-        model.predict(np.dstack([MOSAIC.astype(np.uint16) * 257] * 3)), model.predict(MOSAIC)
-    )
+    assert np.array_equal(model.predict(np.dstack([MOSAIC.astype(np.uint16) * 257] * 3)), model.predict(MOSAIC))
     with pytest.raises(InputError, match="another scale"):
         model.predict(MOSAIC.astype(float))
 

@@ -32,9 +32,7 @@ def mosaics(features=None, seed=0):
     random = np.random.default_rng(seed)
     masks = np.stack([voronoi_mask(64, 2, random) for _ in range(16)])
     recipes = np.stack([draw_recipe(2, 2, PLAIN, random) for _ in masks])
-    return MosaicSet(
-        [as_tensor(TEXTURES[name], "cpu") for name in ("brick", "grass")], masks, recipes, features
-    )
+    return MosaicSet([as_tensor(TEXTURES[name], "cpu") for name in ("brick", "grass")], masks, recipes, features)
 
 
 def test_noise_masks_have_five_regions_and_a_median_cut():
@@ -59,9 +57,7 @@ def test_without_jitter_a_mosaic_holds_its_textures_own_pixels():
 
 def test_hsv_equals_scikit_image():
     image = data.immunohistochemistry()[:64, :64]
-    np.testing.assert_allclose(
-        to_hsv(as_tensor(image, "cpu")).permute(1, 2, 0), color.rgb2hsv(image), atol=1e-4
-    )
+    np.testing.assert_allclose(to_hsv(as_tensor(image, "cpu")).permute(1, 2, 0), color.rgb2hsv(image), atol=1e-4)
 
 
 def test_caching_features_changes_no_batch():
@@ -97,9 +93,7 @@ def test_one_full_width_step_on_two_streams(name):
 def test_full_widths_have_the_original_sizes(name, millions):
     with torch.device("meta"):
         network = build(name, Inputs(3, 0), 64)
-    assert sum(parameter.numel() for parameter in network.parameters()) / 1e6 == pytest.approx(
-        millions, abs=0.15
-    )
+    assert sum(parameter.numel() for parameter in network.parameters()) / 1e6 == pytest.approx(millions, abs=0.15)
 
 
 @pytest.mark.parametrize("name", [*ARCHITECTURES, "compact"])
@@ -125,11 +119,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
             drawn.append(None)
             return examples.batch(random, 2, 32)
 
-        return (
-            Trainer(build("fcnt", Inputs(1, 0), 4), Optimiser(), 8, 0)
-            .run(draw, checkpoint=checkpoint)
-            .arrays()
-        )
+        return Trainer(build("fcnt", Inputs(1, 0), 4), Optimiser(), 8, 0).run(draw, checkpoint=checkpoint).arrays()
 
     whole = train(None, None)
     with pytest.raises(KeyboardInterrupt):

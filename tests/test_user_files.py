@@ -90,10 +90,7 @@ def test_label_maps_are_matched_by_name_and_strays_reported(tmp_path):
 
 def test_output_names_never_collide():
     stems = output_stems(
-        [
-            Sample(path)
-            for path in ["/x/a.png", "/x/A.png", "/y/x/a.png", "/x/a.tif", "/x/x_a_tif.png", "/x/b.png"]
-        ]
+        [Sample(path) for path in ["/x/a.png", "/x/A.png", "/y/x/a.png", "/x/a.tif", "/x/x_a_tif.png", "/x/b.png"]]
     )
     assert len({stem.lower() for stem in stems}) == 6 and stems[-2:] == ["x_a_tif", "b"]
 
@@ -116,9 +113,7 @@ def test_labels_keep_their_values_indices_or_colours(tmp_path):
         == [[0, 7]] * 2
     )
     assert classes_of(save(tmp_path / "deep.png", HALVES * np.uint16(100))) == [[0, 700]]
-    assert classes_of(save(tmp_path / "colour.png", np.dstack([HALVES, 0 * HALVES, 0 * HALVES]))) == [
-        [0, 0x070000]
-    ]
+    assert classes_of(save(tmp_path / "colour.png", np.dstack([HALVES, 0 * HALVES, 0 * HALVES]))) == [[0, 0x070000]]
     first = paletted(tmp_path / "first.png", HALVES // 7, [[255, 0, 0], [0, 0, 255]])
     assert classes_of(first) == [[0, 1]]
     # The same picture with its palette reordered: only the colours can be trusted.
@@ -135,9 +130,7 @@ def test_strokes_on_a_field_of_0_need_the_option(tmp_path):
 
 
 def test_transparent_pixels_are_unlabelled_and_0_stays_a_class(tmp_path):
-    assert classes_of(save(tmp_path / "a.png", np.dstack([STROKES // 2, (STROKES > 0) * np.uint8(255)]))) == [
-        [0, 1]
-    ]
+    assert classes_of(save(tmp_path / "a.png", np.dstack([STROKES // 2, (STROKES > 0) * np.uint8(255)]))) == [[0, 1]]
 
 
 def test_a_solid_object_on_class_0_is_a_full_map(tmp_path):
@@ -146,6 +139,5 @@ def test_a_solid_object_on_class_0_is_a_full_map(tmp_path):
 
 def test_text_stays_text_in_latex():
     assert (
-        r"a\_b \& 5\% \textbackslash{}x\{\}"
-        in Table("", "", Grid(header=["h"], rows=[[r"a_b & 5% \x{}"]])).as_latex()
+        r"a\_b \& 5\% \textbackslash{}x\{\}" in Table("", "", Grid(header=["h"], rows=[[r"a_b & 5% \x{}"]])).as_latex()
     )

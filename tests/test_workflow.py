@@ -35,10 +35,7 @@ def planned(*arguments, folder=ROOT):
 def test_the_workflow_gives_what_the_library_gives(demo):
     tiles = np.concatenate([cut_tiles(texture[..., None], 24) for texture in TEXTURES.values()])
     labels = np.repeat([0, 1, 2], len(tiles) // 3)
-    accuracy = (
-        100
-        * (texpipe.leave_one_out_lda(texpipe.Mixer((9, 19)).transform(list(tiles)), labels) == labels).mean()
-    )
+    accuracy = 100 * (texpipe.leave_one_out_lda(texpipe.Mixer((9, 19)).transform(list(tiles)), labels) == labels).mean()
     row = read_rows(demo / "tables/mixer_table1.csv")[0]
     assert (row["embedded"], row["outex13"], row["average"]) == (f"{accuracy:.1f}", "not run", "not run")
 
@@ -48,12 +45,10 @@ def test_tables_name_their_budget_and_keep_stand_ins_apart(demo):
         computed = [row for row in read_rows(demo / f"tables/{name}.csv") if row["source"] == "computed"]
         assert len(computed) == methods
         assert all(
-            "stand-in" in row["dataset"] and (row["budget"], row["problems"]) == ("smoke", "1")
-            for row in computed
+            "stand-in" in row["dataset"] and (row["budget"], row["problems"]) == ("smoke", "1") for row in computed
         )
         assert (
-            "smoke" in (demo / f"tables/{name}.tex").read_text()
-            and "smoke" in (demo / f"tables/{name}.md").read_text()
+            "smoke" in (demo / f"tables/{name}.tex").read_text() and "smoke" in (demo / f"tables/{name}.md").read_text()
         )
 
 
@@ -66,11 +61,7 @@ def test_results_record_what_made_them(demo):
     record = json.loads((demo / "provenance/work/ewt/embedded/1/ewt_fcnt/network.h5.json").read_text())
     bank = json.loads((demo / "provenance/work/ewt/embedded/1/bank.h5.json").read_text())
     assert record["inputs"]["work/ewt/embedded/1/bank.h5"] == bank["sha256"]
-    assert (
-        record["settings"]["seed"] == 0
-        and record["versions"]["torch"]
-        and record["device"] in ("cpu", "cuda")
-    )
+    assert record["settings"]["seed"] == 0 and record["versions"]["torch"] and record["device"] in ("cpu", "cuda")
 
 
 def test_a_second_run_does_nothing_on_any_core_count(demo):

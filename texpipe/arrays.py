@@ -17,9 +17,7 @@ def as_image(image: Any, name: str = "The image") -> np.ndarray:
     """Check one image and view it as (H, W, C), without copying or changing its values."""
     array = np.asarray(image)
     if array.dtype.kind not in "buif":
-        raise InputError(
-            f"{name} must be an array of real numbers, not {array.dtype}. Read files with read_image."
-        )
+        raise InputError(f"{name} must be an array of real numbers, not {array.dtype}. Read files with read_image.")
     if array.ndim not in (2, 3) or array.size == 0:
         raise InputError(f"{name} must have the shape (H, W) or (H, W, C), not {array.shape}.")
     if array.dtype.kind == "f" and not (np.isfinite(array.min()) and np.isfinite(array.max())):
@@ -39,9 +37,7 @@ def as_batch(images: Any) -> list[np.ndarray]:
     """Check a sequence or stack of images, and view each as (H, W, C)."""
     is_stack = isinstance(images, np.ndarray) and images.dtype != object
     if is_stack and (images.ndim < 3 or (images.ndim == 3 and images.shape[2] <= 4)):
-        raise InputError(
-            f"An array of shape {images.shape} is one image, but a batch is needed. Pass [image]."
-        )
+        raise InputError(f"An array of shape {images.shape} is one image, but a batch is needed. Pass [image].")
     batch = [as_image(image, f"Image {index}") for index, image in enumerate(images)]
     if not batch:
         raise InputError("The batch holds no images.")
@@ -58,9 +54,7 @@ def to_unit(image: np.ndarray) -> np.ndarray:
     return image.astype(np.float32) / np.float32(full_scale(image))
 
 
-def as_masks(
-    masks: Sequence[np.ndarray | None] | None, images: Sequence[np.ndarray]
-) -> list[np.ndarray | None]:
+def as_masks(masks: Sequence[np.ndarray | None] | None, images: Sequence[np.ndarray]) -> list[np.ndarray | None]:
     """Check that there is one mask (H, W), or None, per image."""
     if masks is None:
         return [None] * len(images)
@@ -69,7 +63,5 @@ def as_masks(
     checked = [None if mask is None else np.asarray(mask, bool) for mask in masks]
     for index, (mask, image) in enumerate(zip(checked, images, strict=True)):
         if mask is not None and (mask.shape != image.shape[:2] or not mask.any()):
-            raise InputError(
-                f"Mask {index} must have its image's size, {image.shape[:2]}, and keep some pixels."
-            )
+            raise InputError(f"Mask {index} must have its image's size, {image.shape[:2]}, and keep some pixels.")
     return checked

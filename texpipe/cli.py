@@ -15,40 +15,24 @@ from texpipe.workflow.launcher import WorkflowError, is_informative, run_workflo
 from texpipe.workflow.ownership import WORK, claim_for_papers
 from texpipe.workflow.session import lock_folder, summary
 
+_INTERRUPTED = 130
+
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
-Output = Annotated[
-    Path | None, typer.Option("--output", "-o", metavar="OUT", help="Output folder (default: results).")
-]
-Assignments = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY.SUB=VALUE", help="Change one setting.")
-]
+Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="OUT", help="Output folder (default: results).")]
+Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY.SUB=VALUE", help="Change one setting.")]
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="YAML file of settings.")]
 Images = Annotated[list[Path], typer.Argument(metavar="IMAGE|FOLDER...", show_default=False)]
-Margin = Annotated[
-    str | None, typer.Option(metavar="PIXELS", help="Leave out a border: N, or TOP,RIGHT,BOTTOM,LEFT.")
-]
-Mask = Annotated[
-    Path | None, typer.Option(metavar="FILE|FOLDER", help="Leave out pixels where this image is 0.")
-]
-Tile = Annotated[
-    str | None, typer.Option(metavar="SIDE", help="Cut images into tiles of this side; 0 for never.")
-]
-DescriptorName = Annotated[
-    str | None, typer.Option(metavar="NAME", help=f"One of: {', '.join(DESCRIPTORS)}.")
-]
-Truth = Annotated[
-    Path | None, typer.Option(metavar="FILE|FOLDER", help="True label maps, to score the results.")
-]
+Margin = Annotated[str | None, typer.Option(metavar="PIXELS", help="Leave out a border: N, or TOP,RIGHT,BOTTOM,LEFT.")]
+Mask = Annotated[Path | None, typer.Option(metavar="FILE|FOLDER", help="Leave out pixels where this image is 0.")]
+Tile = Annotated[str | None, typer.Option(metavar="SIDE", help="Cut images into tiles of this side; 0 for never.")]
+DescriptorName = Annotated[str | None, typer.Option(metavar="NAME", help=f"One of: {', '.join(DESCRIPTORS)}.")]
+Truth = Annotated[Path | None, typer.Option(metavar="FILE|FOLDER", help="True label maps, to score the results.")]
 Unlabelled = Annotated[
     str | None, typer.Option(metavar="VALUE", help="Label value or #rrggbb that is no class; or none.")
 ]
-Probabilities = Annotated[
-    bool | None, typer.Option("--probabilities", help="Also write each class's probability.")
-]
-PixelSize = Annotated[
-    float | None, typer.Option(metavar="LENGTH", help="A pixel's side, for areas in physical units.")
-]
+Probabilities = Annotated[bool | None, typer.Option("--probabilities", help="Also write each class's probability.")]
+PixelSize = Annotated[float | None, typer.Option(metavar="LENGTH", help="A pixel's side, for areas in physical units.")]
 Unit = Annotated[str | None, typer.Option(help="The unit of --pixel-size (default: um).")]
 
 
@@ -113,9 +97,7 @@ def reproduce(
     """Reproduce the papers, as `snakemake --cores all` does."""
     if data and not data.is_dir():
         raise InputError(f"--data {data}: no such folder. Check the path.")
-    _reproduce(
-        _configure(config, assignments, {"output": output, "data.folder": data}), targets or [], context.obj
-    )
+    _reproduce(_configure(config, assignments, {"output": output, "data.folder": data}), targets or [], context.obj)
 
 
 def _user_config(context: typer.Context) -> Config:
@@ -125,9 +107,7 @@ def _user_config(context: typer.Context) -> Config:
         for section in ("region", "classify", "segment")
         for name in type(getattr(Config(), section)).model_fields
     }
-    options = {
-        f"{sections[name]}.{name}": value for name, value in context.params.items() if name in sections
-    }
+    options = {f"{sections[name]}.{name}": value for name, value in context.params.items() if name in sections}
     file = context.params["config"]
     return _configure(
         file and Path(file), context.params["assignments"], options | {"output": context.params["output"]}
@@ -160,18 +140,14 @@ def classify(
     if not is_informative(context.obj):
         scores = read_json(Path(settings.output, "metrics.json"))
         low, high = scores["interval"]
-        print(
-            f"Accuracy: {scores['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}), by {scores['protocol']}"
-        )
+        print(f"Accuracy: {scores['accuracy']:.1%} (95% interval {low:.1%} to {high:.1%}), by {scores['protocol']}")
     _announce(settings, context, "report.html")
 
 
 @app.command()
 def segment(
     context: typer.Context,
-    examples: Annotated[
-        Path, typer.Argument(help="An image or subfolder per texture, or images/ with labels/.")
-    ],
+    examples: Annotated[Path, typer.Argument(help="An image or subfolder per texture, or images/ with labels/.")],
     images: Images,
     output: Output = None,
     effort: Annotated[str | None, typer.Option(help="fast, standard (the default) or best.")] = None,
@@ -241,6 +217,10 @@ def main(arguments: list[str] | None = None) -> None:
     split = arguments.index("--") if "--" in arguments else len(arguments)
     try:
         app(arguments[:split], prog_name="texpipe", obj=arguments[split + 1 :])
+    except SystemExit as exit:
+        if exit.code == _INTERRUPTED:
+            print("texpipe: Interrupted. Run the same command again to go on.", file=sys.stderr)
+        raise
     except (InputError, OSError) as error:
         print(f"texpipe: {explain(error)}", file=sys.stderr)
         sys.exit(2)

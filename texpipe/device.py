@@ -3,9 +3,10 @@
 import ctypes
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
+from itertools import islice
 from typing import TypeVar
 
 from texpipe.errors import InputError
@@ -53,9 +54,7 @@ def thread_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def thread_map(
-    function: Callable[[Item], Result], items: Sequence[Item], threads: int | None = None
-) -> list[Result]:
+def thread_map(function: Callable[[Item], Result], items: Sequence[Item], threads: int | None = None) -> list[Result]:
     """`map` over threads, for work that releases the GIL."""
     threads = threads or thread_count()
     if min(threads, len(items)) <= 1:
@@ -65,6 +64,15 @@ def thread_map(
         return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def prefetch(items: Iterator[Item]) -> Iterator[Item]:
+    """Produce each item in a thread while the caller works on the one before, so that a GPU need not wait."""
+    with ThreadPoolExecutor(1) as pool:
+        upcoming = pool.submit(lambda: list(islice(items, 1)))
+        while current := upcoming.result():
+            upcoming = pool.submit(lambda: list(islice(items, 1)))
+            yield current.pop()
 
 
 def batch_size(device: str, bytes_per_item: int, cpu_bytes: int = 1 << 22) -> int:

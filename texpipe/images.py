@@ -57,9 +57,7 @@ def read_picture(path: PathLike) -> Picture:
     except Image.DecompressionBombError:
         raise InputError(f"{path}: over the limit of {MAX_PIXELS:,} pixels. Cut it into parts.") from None
     except (OSError, ValueError, SyntaxError, RuntimeError, LookupError, EOFError, struct.error) as error:
-        raise InputError(
-            f"{path}: truncated or not a readable image ({error}). Replace or remove it."
-        ) from error
+        raise InputError(f"{path}: truncated or not a readable image ({error}). Replace or remove it.") from error
     pixels, opaque, indices = picture
     return Picture(
         _upright(pixels.astype(pixels.dtype.newbyteorder("="), copy=False), orientation),

@@ -74,34 +74,31 @@ class Profile(NamedTuple):
         if facts.level <= _SCALE_FACTOR * peak and _SCALE_FACTOR * own_peak >= self.dimmest:
             return ""
         return (
-            f"its values ({facts.low:.4g} to {facts.high:.4g}, from {facts.dtype}) are on another scale than the training "
-            f"images' ({self.low:.4g} to {self.high:.4g}, from {', '.join(self.dtypes)}). Rescale it; integers count as "
+            f"its values ({facts.low:.4g} to {facts.high:.4g}, from {facts.dtype}) are on another "
+            "scale than the training "
+            f"images' ({self.low:.4g} to {self.high:.4g}, from {', '.join(self.dtypes)}). Rescale "
+            "it; integers count as "
             "shares of their type's range, and floats as given."
         )
 
     def problem(self, facts: Facts, check_scale: bool = True) -> str:
         """Why a model with this profile cannot take an image; empty if it can."""
         if min(facts.height, facts.width) < MIN_SIDE:
-            return f"too small: {facts.width} x {facts.height} pixels are in use, and at least {MIN_SIDE} x {MIN_SIDE} are needed."
+            return (
+                f"too small: {facts.width} x {facts.height} pixels are in use, and at least {MIN_SIDE} "
+                f"x {MIN_SIDE} are needed."
+            )
         if facts.channels != self.channels and {facts.channels, self.channels} != {1, 3}:
             return f"it has {facts.channels} channels, but the model takes {self.channels}. Convert or remove it."
         return self._scale_problem(facts) if check_scale else ""
 
     def check(self, facts: Sequence[Facts]) -> None:
-        refuse(
-            [
-                f"Image {index}: {problem}"
-                for index, each in enumerate(facts)
-                if (problem := self.problem(each))
-            ]
-        )
+        refuse([f"Image {index}: {problem}" for index, each in enumerate(facts) if (problem := self.problem(each))])
 
     def conform(self, image: np.ndarray) -> np.ndarray:
         """An image (H, W, C) with the model's channels, on the scale 0 to 255 that descriptors expect."""
         if image.dtype != np.uint8:
-            image = np.multiply(
-                image, 255 / full_scale(image), out=np.empty(image.shape, np.float32), dtype=np.float64
-            )
+            image = np.multiply(image, 255 / full_scale(image), out=np.empty(image.shape, np.float32), dtype=np.float64)
         if image.shape[2] == 3 and self.channels == 1:
             # Written about the red channel, so that grey stored as RGB keeps its exact values.
             red = image[..., :1]
@@ -113,9 +110,7 @@ def training_problems(facts: Sequence[Facts], names: Sequence[str]) -> list[str]
     """Why images cannot be trained on together, each under its name."""
     common = Profile.summarise(facts)
     problems = {index: common.problem(each, check_scale=False) for index, each in enumerate(facts)}
-    members = {
-        dtype: [index for index, each in enumerate(facts) if each.dtype == dtype] for dtype in common.dtypes
-    }
+    members = {dtype: [index for index, each in enumerate(facts) if each.dtype == dtype] for dtype in common.dtypes}
     for fewer, more in permutations(members.values(), 2):
         if (len(fewer), more[0]) < (len(more), fewer[0]):
             others = Profile.summarise([facts[index] for index in more])._replace(channels=common.channels)

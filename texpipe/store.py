@@ -14,6 +14,7 @@ from texpipe.errors import InputError
 from texpipe.version import __version__
 
 FORMAT_VERSION = 1
+_PARTIAL = ".texpipe-partial-"
 
 PathLike = str | os.PathLike[str]
 
@@ -23,12 +24,18 @@ def atomic(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path, and rename it to `path` if the block succeeds."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".partial-{os.getpid()}-{path.name[-200:]}")
+    temporary = path.with_name(f"{_PARTIAL}{os.getpid()}-{path.name[-200:]}")
     try:
         yield temporary
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Delete what `atomic` left behind when its process was killed."""
+    for path in folder.rglob(f"{_PARTIAL}*"):
+        path.unlink(missing_ok=True)
 
 
 def write_text(path: PathLike, text: str) -> None:
@@ -75,17 +82,13 @@ def put_arrays(group: h5py.Group, arrays: Mapping[str, Any]) -> None:
             group.create_dataset(name, data=array, fletcher32=is_chunked, compression=compression)
 
 
-def save_h5(
-    path: PathLike, kind: str, arrays: Mapping[str, Any], settings: Mapping[str, Any] | None = None
-) -> None:
+def save_h5(path: PathLike, kind: str, arrays: Mapping[str, Any], settings: Mapping[str, Any] | None = None) -> None:
     with create_h5(path, kind, settings) as file:
         put_arrays(file, arrays)
 
 
 def _damaged(path: PathLike, error: Exception) -> InputError:
-    return InputError(
-        f"{path} is damaged or is not an HDF5 file ({error}). Restore it, or delete it and rerun."
-    )
+    return InputError(f"{path} is damaged or is not an HDF5 file ({error}). Restore it, or delete it and rerun.")
 
 
 @contextmanager
@@ -100,8 +103,7 @@ def open_h5(path: PathLike, *kinds: str) -> Iterator[h5py.File]:
     with file:
         if (version := file.attrs.get("format_version", 0)) > FORMAT_VERSION:
             raise InputError(
-                f"{path} has format version {version}, and this texpipe reads up to {FORMAT_VERSION}. "
-                "Upgrade texpipe."
+                f"{path} has format version {version}, and this texpipe reads up to {FORMAT_VERSION}. Upgrade texpipe."
             )
         if (kind := file.attrs.get("kind", "foreign")) not in kinds:
             raise InputError(f"{path} is a {kind} file; a texpipe {' or '.join(kinds)} file is needed.")

@@ -45,9 +45,7 @@ class TextureClassifier(ClassifierMixin, BaseEstimator):
         self.tile = tile
         self.device = device
 
-    def fit(
-        self, images: Batch, labels: ArrayLike, groups: ArrayLike | None = None, masks: Masks = None
-    ) -> Self:
+    def fit(self, images: Batch, labels: ArrayLike, groups: ArrayLike | None = None, masks: Masks = None) -> Self:
         """`groups` names each image's source; settings are validated on other sources than they were fitted on."""
         from texpipe.datasets.duplicates import pixel_digest, source_groups, thumbnail
 
@@ -55,9 +53,7 @@ class TextureClassifier(ClassifierMixin, BaseEstimator):
         pairs = list(zip(batch, as_masks(masks, batch), strict=True))
         given = np.full(len(batch), "") if groups is None else np.asarray(groups)
         if np.shape(labels) != (len(batch),) or given.shape != (len(batch),):
-            raise InputError(
-                f"There are {len(batch)} images, and each needs one label, and one group if any has."
-            )
+            raise InputError(f"There are {len(batch)} images, and each needs one label, and one group if any has.")
         names, classes = np.unique(labels, return_inverse=True)
         if len(names) < 2:
             raise InputError("At least two classes are needed.")
@@ -65,14 +61,10 @@ class TextureClassifier(ClassifierMixin, BaseEstimator):
         profile = training_profile(facts)
         kept = [image[bounding_box(mask)] for image, mask in pairs]
         digests = [pixel_digest(image, each.channels == 1) for image, each in zip(kept, facts, strict=True)]
-        sources = source_groups(
-            classes, given.tolist(), digests, np.stack([thumbnail(image) for image in kept])
-        )
+        sources = source_groups(classes, given.tolist(), digests, np.stack([thumbnail(image) for image in kept]))
         side = tile_side(ClassifierSettings.checked({"tile": self.tile}).tile, facts, classes, sources)
         described = describe(pairs, self._descriptor(), profile, side)
-        pieces = Pieces(
-            classes[described.images], sources[described.images], described.images, strips_of(described)
-        )
+        pieces = Pieces(classes[described.images], sources[described.images], described.images, strips_of(described))
         return self.adopt(names, profile, side, fit_discriminant(described.features, pieces))
 
     def adopt(self, classes: np.ndarray, profile: Profile, side: int, discriminant: Discriminant) -> Self:
@@ -122,9 +114,7 @@ class TextureClassifier(ClassifierMixin, BaseEstimator):
             "tile_side": self.tile_,
             "profile": self.profile_._asdict(),
         }
-        arrays = with_prefix("discriminant", self.discriminant_._asdict()) | {
-            "classes": self.classes_.tolist()
-        }
+        arrays = with_prefix("discriminant", self.discriminant_._asdict()) | {"classes": self.classes_.tolist()}
         save_h5(path, "classifier", arrays, settings)
 
     @classmethod
@@ -132,6 +122,4 @@ class TextureClassifier(ClassifierMixin, BaseEstimator):
         descriptor = make_descriptor(settings["descriptor"], settings["descriptor_settings"], device)
         discriminant = Discriminant(**under_prefix("discriminant", arrays))  # type: ignore[arg-type]
         model = cls(descriptor, settings["tile"], device)
-        return model.adopt(
-            arrays["classes"], Profile(**settings["profile"]), settings["tile_side"], discriminant
-        )
+        return model.adopt(arrays["classes"], Profile(**settings["profile"]), settings["tile_side"], discriminant)

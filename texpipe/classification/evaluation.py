@@ -16,8 +16,10 @@ PROTOCOLS = {
         "All settings were chosen inside the training folds."
     ),
     "area split": (
-        "At least one class has a single source, so its image was split into strips of tiles, and each strip was predicted "
-        "from the others. This measures how well other parts of the same image are recognised; new images may score lower. "
+        "At least one class has a single source, so its image was split into strips of tiles, "
+        "and each strip was predicted "
+        "from the others. This measures how well other parts of the same image are "
+        "recognised; new images may score lower. "
         "All settings were chosen inside the training folds."
     ),
 }
@@ -38,9 +40,7 @@ def cross_validate(features: np.ndarray, pieces: Pieces) -> HeldOut:
         model = fit_discriminant(features, pieces, training)
         means, rows = unit_means(features, held_out, units[held_out])
         probabilities = model.probabilities(means)
-        parts.append(
-            (rows, probabilities.argmax(axis=1), probabilities.max(axis=1), model.is_unfamiliar(means))
-        )
+        parts.append((rows, probabilities.argmax(axis=1), probabilities.max(axis=1), model.is_unfamiliar(means)))
     fields = [np.concatenate(field) for field in zip(*parts, strict=True)]
     return HeldOut(*(field[np.argsort(fields[0])] for field in fields))
 

@@ -25,9 +25,7 @@ class Pieces(NamedTuple):
     def blocks(self) -> np.ndarray:
         """The parts that are held out whole: sources, or strips of a source that is its class's only one."""
         is_split = np.isin(self.groups, self.groups[self.in_lone_source()])
-        return np.unique(self.groups * (self.strips.max() + 1) + is_split * self.strips, return_inverse=True)[
-            1
-        ]
+        return np.unique(self.groups * (self.strips.max() + 1) + is_split * self.strips, return_inverse=True)[1]
 
     def units(self) -> np.ndarray:
         """The parts that get one prediction each: images, or tiles if any source is split by area."""
@@ -47,9 +45,7 @@ def folds(pieces: Pieces, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]
     fold_of = np.empty(len(members), int)
     for block in np.random.default_rng(0).permutation(len(members)):
         classes, sizes = np.unique(members[block], return_counts=True)
-        fold_of[block] = fold = np.lexsort((totals, (filled[:, classes] / class_sizes[classes]).sum(axis=1)))[
-            0
-        ]
+        fold_of[block] = fold = np.lexsort((totals, (filled[:, classes] / class_sizes[classes]).sum(axis=1)))[0]
         filled[fold, classes] += sizes
         totals[fold] += sizes.sum()
     for fold in np.unique(fold_of):

@@ -41,16 +41,12 @@ class Discriminant(NamedTuple):
 
     def evidence(self, features: np.ndarray) -> np.ndarray:
         """Log likelihoods (n, k), up to a constant per row."""
-        offsets = np.where(
-            np.isfinite(self.log_priors), np.einsum("kd,kd->k", self.weights, self.means) / 2, np.inf
-        )
+        offsets = np.where(np.isfinite(self.log_priors), np.einsum("kd,kd->k", self.weights, self.means) / 2, np.inf)
         return self.standardise(features) @ self.weights.T - offsets
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:
         """Real classes have heavier tails than Gaussians, so beyond `knee` a lead counts only logarithmically."""
-        return softmax(
-            self.log_priors - self.sharpness * np.log1p(_gaps(self.evidence(features)) / self.knee), axis=1
-        )
+        return softmax(self.log_priors - self.sharpness * np.log1p(_gaps(self.evidence(features)) / self.knee), axis=1)
 
     def distances(self, features: np.ndarray) -> np.ndarray:
         """The root mean square distance (n,) to the nearest class, in within-class deviations."""
@@ -64,9 +60,7 @@ class Discriminant(NamedTuple):
         return self.distances(features) > self.familiar_distance
 
 
-def _fit_each_shrinkage(
-    features: np.ndarray, rows: np.ndarray, classes: np.ndarray, count: int
-) -> list[Discriminant]:
+def _fit_each_shrinkage(features: np.ndarray, rows: np.ndarray, classes: np.ndarray, count: int) -> list[Discriminant]:
     """One factorisation of the scatter of `features[rows]`, whose classes are `classes[rows]`, serves all."""
     blocks = np.array_split(rows, -(-len(rows) // _ROWS_PER_BLOCK))
     sizes = np.bincount(classes[rows], minlength=count)
@@ -113,9 +107,7 @@ def unit_means(features: np.ndarray, rows: np.ndarray, units: np.ndarray) -> tup
     return class_means(features[rows], members, len(first)), rows[first]
 
 
-def _calibrate(
-    evidence: np.ndarray, classes: np.ndarray, log_priors: np.ndarray
-) -> tuple[float, float, float]:
+def _calibrate(evidence: np.ndarray, classes: np.ndarray, log_priors: np.ndarray) -> tuple[float, float, float]:
     """The least log loss of evidence (n, k), and the `sharpness` and `knee` that reach it.
 
     As in Platt's method, one error in n + 2 is assumed, so that flawless validation does not give certainty.

@@ -36,11 +36,7 @@ class _Fit:
         scatter, self.axes = np.linalg.eigh(scaled @ scaled.T if is_wide else scaled.T @ scaled)
         self.variances = scatter / self.divisor
         self.kept = self.variances > _TOLERANCE**2
-        axes = (
-            scaled.T @ self.axes[:, self.kept] / np.sqrt(scatter[self.kept])
-            if is_wide
-            else self.axes[:, self.kept]
-        )
+        axes = scaled.T @ self.axes[:, self.kept] / np.sqrt(scatter[self.kept]) if is_wide else self.axes[:, self.kept]
         self.whitening = self.scales[:, None] * axes / np.sqrt(scatter[self.kept])
 
 
@@ -64,9 +60,7 @@ def _held_out_scores(fit: _Fit, classes: np.ndarray, unbiased: bool) -> tuple[np
     leverage = growth * norms
     along, inner = residuals @ means.T, means @ means.T
     towards = along[samples, classes][:, None] - along
-    distances = (
-        norms[:, None] + 2 * towards + (inner.diagonal()[:, None] + inner.diagonal() - 2 * inner)[classes]
-    )
+    distances = norms[:, None] + 2 * towards + (inner.diagonal()[:, None] + inner.diagonal() - 2 * inner)[classes]
     distances += (growth / np.maximum(1 - leverage, 1e-12))[:, None] * (norms[:, None] + towards) ** 2
     distances[samples, classes] *= growth**2
     remaining = fit.sizes - (classes[:, None] == np.arange(len(means)))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from texpipe.descriptors.base import Descriptor
+from texpipe.device import prefetch, resolve_device
 from texpipe.intensity import Profile, bounding_box
 
 _BATCH_VALUES = 1 << 23
@@ -62,11 +63,10 @@ def _batches(images: Iterable[Masked], side: int) -> Iterator[list[tuple[int, tu
 def describe(images: Iterable[Masked], descriptor: Descriptor, profile: Profile, side: int) -> Described:
     """Features of images (H, W, C) with their masks, holding only a batch of them in memory at a time."""
     parts = []
-    for batch in _batches(images, side):
+    batches = _batches(images, side)
+    for batch in batches if resolve_device(descriptor.device) == "cpu" else prefetch(batches):
         indices, corners, tiles = zip(*batch, strict=True)
-        features = descriptor.transform(
-            [profile.conform(pixels) for pixels, _ in tiles], [mask for _, mask in tiles]
-        )
+        features = descriptor.transform([profile.conform(pixels) for pixels, _ in tiles], [mask for _, mask in tiles])
         parts.append((features.astype(np.float32), indices, corners))
     return Described(*(np.concatenate(field) for field in zip(*parts, strict=True)))
 

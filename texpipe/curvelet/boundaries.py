@@ -54,17 +54,13 @@ def lifetimes_of(minima: np.ndarray) -> np.ndarray:
     lifetimes = np.ones(len(position), int)
     alive = np.arange(len(position))
     for level in minima[1:]:
-        position = np.where(
-            level[position], position, np.where(level[position - 1], position - 1, position + 1)
-        )
+        position = np.where(level[position], position, np.where(level[position - 1], position - 1, position + 1))
         alive, position = alive[level[position]], position[level[position]]
         lifetimes[alive] += 1
     return lifetimes
 
 
-def _drop_joined(
-    survivors: list[int], spectrum: np.ndarray, minima: np.ndarray, threshold: float
-) -> list[int]:
+def _drop_joined(survivors: list[int], spectrum: np.ndarray, minima: np.ndarray, threshold: float) -> list[int]:
     """Of two neighbouring tracks that join below the threshold, keep the one from the deeper minimum."""
     owner: dict[tuple[int, int], int] = {}
     dropped = set()

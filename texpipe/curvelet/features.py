@@ -43,9 +43,7 @@ def _fit_zca(energies: Iterable[torch.Tensor], ridge: float) -> tuple[torch.Tens
     scatter = torch.stack(scatters).sum(dim=0) + (block_means - mean) * weights @ (block_means - mean).T
     variances, axes = torch.linalg.eigh(scatter / max(sum(counts) - 1, 1))
     # The paper has no regulariser, but a nearly empty channel would be amplified without bound.
-    variances = (
-        variances.clamp(min=0) + ridge * variances.median().clamp(min=0) + 1e-12 * variances[-1] + 1e-30
-    )
+    variances = variances.clamp(min=0) + ridge * variances.median().clamp(min=0) + 1e-12 * variances[-1] + 1e-30
     return mean.float(), (axes * variances.rsqrt() @ axes.T).float()
 
 
@@ -63,17 +61,13 @@ class CurveletFeatures:
         if self.settings.whitening == "dictionary":
             if not len(dictionary):
                 raise InputError("Whitening 'dictionary' needs the dictionary's textures.")
-            self._zca = _fit_zca(
-                (self._energy(self._tensor(image)) for image in dictionary), self.settings.ridge
-            )
+            self._zca = _fit_zca((self._energy(self._tensor(image)) for image in dictionary), self.settings.ridge)
 
     def __len__(self) -> int:
         return len(self.bank) - self._skipped
 
     def _tensor(self, image: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(np.array(as_grey_image(image), np.float32)).to(
-            resolve_device(self.bank.device)
-        )
+        return torch.from_numpy(np.array(as_grey_image(image), np.float32)).to(resolve_device(self.bank.device))
 
     def _energy(self, image: torch.Tensor) -> torch.Tensor:
         energy = image.new_empty((len(self.bank), *image.shape))

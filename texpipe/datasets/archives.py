@@ -31,9 +31,7 @@ def _check_member(name: str, number: int, total: int) -> None:
     if name.startswith(("/", "\\")) or ".." in re.split(r"[/\\]", name):
         raise InputError(f"its member {name!r} would land outside the folder.")
     if total > MAX_UNPACKED_BYTES or number > MAX_MEMBERS:
-        raise InputError(
-            f"it unpacks past the limit of {MAX_UNPACKED_BYTES:,} bytes or {MAX_MEMBERS:,} files."
-        )
+        raise InputError(f"it unpacks past the limit of {MAX_UNPACKED_BYTES:,} bytes or {MAX_MEMBERS:,} files.")
 
 
 def unpack(archive: Path, folder: Path) -> None:

@@ -31,8 +31,7 @@ def index_source(source: Source, roots: Sequence[Path], scratch: Path) -> list[S
             if (found := len({sample.group for sample in samples})) != source.problems:
                 raise InputError(f"expected {source.problems} problems, but found {found}.")
         elif (
-            list((sizes := Counter(sample.label for sample in samples)).values())
-            != [source.per_class] * source.classes
+            list((sizes := Counter(sample.label for sample in samples)).values()) != [source.per_class] * source.classes
         ):
             raise InputError(
                 f"expected {source.classes} classes of {source.per_class} images, "
@@ -46,9 +45,7 @@ def index_source(source: Source, roots: Sequence[Path], scratch: Path) -> list[S
 def _read(sample: Sample, shape: tuple[int, ...]) -> np.ndarray:
     image = np.atleast_3d(read_image(sample.path))
     if shape and (image.shape != shape or image.dtype != np.uint8):
-        raise InputError(
-            f"{sample.path}: expected 8 bits and shape {shape}, not {image.dtype} {image.shape}."
-        )
+        raise InputError(f"{sample.path}: expected 8 bits and shape {shape}, not {image.dtype} {image.shape}.")
     return image
 
 
@@ -78,9 +75,7 @@ def photographs(images: Sequence[np.ndarray], samples: Sequence[Sample], across:
     whole = []
     for _, members in groupby(zip(images, samples, strict=True), lambda pair: pair[1].label):
         tiles = [image for image, _ in members]
-        photograph = np.vstack(
-            [np.hstack(tiles[start : start + across]) for start in range(0, len(tiles), across)]
-        )
+        photograph = np.vstack([np.hstack(tiles[start : start + across]) for start in range(0, len(tiles), across)])
         whole.append(photograph[..., 0] if photograph.shape[2] == 1 else photograph)
     return whole
 
@@ -113,7 +108,5 @@ def load_problem(
         raise InputError(f"{paths['image']} is grey, but this set's colour edition is needed.")
     values, truth = np.unique(_edition(paths["truth"], colour=False), return_inverse=True)
     if len(values) != len(textures) or truth.shape != image.shape[:2]:
-        raise InputError(
-            f"{paths['truth']} does not match {paths['image']} and its {len(textures)} textures."
-        )
+        raise InputError(f"{paths['truth']} does not match {paths['image']} and its {len(textures)} textures.")
     return Problem(textures, image, truth.astype(np.uint8))

@@ -22,9 +22,7 @@ def pixel_digest(image: np.ndarray, is_grey: bool) -> str:
     digest = hashlib.blake2b(repr(image.shape[:2]).encode(), digest_size=12)
     for top in range(0, len(image), _ROWS_PER_BLOCK):
         digest.update(
-            np.ascontiguousarray(
-                to_unit(image[top : top + _ROWS_PER_BLOCK, :, : 1 if is_grey else None])
-            ).data
+            np.ascontiguousarray(to_unit(image[top : top + _ROWS_PER_BLOCK, :, : 1 if is_grey else None])).data
         )
     return digest.hexdigest()
 

@@ -39,9 +39,7 @@ def list_files(root: Path) -> list[Path]:
         here = Path(folder)
         ancestors = {parent.resolve() for parent in (here, *here.parents)} if subfolders else set()
         # A link to a folder above would never end.
-        subfolders[:] = [
-            name for name in subfolders if not is_junk(name) and (here / name).resolve() not in ancestors
-        ]
+        subfolders[:] = [name for name in subfolders if not is_junk(name) and (here / name).resolve() not in ancestors]
         files += (here / name for name in names if not is_junk(name))
     return sorted(files, key=natural_key)
 

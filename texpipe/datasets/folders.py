@@ -79,15 +79,9 @@ def _by_subfolder(root: Path, problems: list[str]) -> tuple[list[Sample], list[P
     if not root.is_dir():
         raise InputError(f"{root} is not a folder. Give a folder of examples.")
     depth = len(root.parts)
-    samples = [
-        _sample(path, label=_text(path.parts[depth])) for path in images if len(path.parts) > depth + 1
-    ]
-    empty = [
-        path for path in _subfolders(root) if _text(path.name) not in {sample.label for sample in samples}
-    ]
-    problems += [
-        f"{path}: no images in this class's folder. Add some, or remove it." for path in empty if images
-    ]
+    samples = [_sample(path, label=_text(path.parts[depth])) for path in images if len(path.parts) > depth + 1]
+    empty = [path for path in _subfolders(root) if _text(path.name) not in {sample.label for sample in samples}]
+    problems += [f"{path}: no images in this class's folder. Add some, or remove it." for path in empty if images]
     return samples, [path for path in images if len(path.parts) == depth + 1]
 
 
@@ -108,16 +102,14 @@ def plain_images(roots: Sequence[Path], problems: list[str]) -> list[Sample]:
     for root in roots:
         is_sheet = root.is_file() and root.suffix.lower() in SHEET_SUFFIXES
         for sample in (
-            read_sheet(root, problems, labelled=False)
-            if is_sheet
-            else map(_sample, list_images(root, problems))
+            read_sheet(root, problems, labelled=False) if is_sheet else map(_sample, list_images(root, problems))
         ):
             samples.setdefault((os.path.normpath(sample.path), sample.mask), sample)
     return list(samples.values())
 
 
 def companions(samples: Sequence[Sample], root: Path, role: str, problems: list[str]) -> list[str]:
-    """For each sample, the file under `root` with its stem (or stem_labels, stem_mask, ...), or `root` if that is a file."""
+    """For each sample, the file under `root` with its stem (or stem_labels, ...), or `root` if that is a file."""
     if root.is_file():
         return [str(root.absolute())] * len(samples)
     exact, loose = defaultdict(list), defaultdict(list)
@@ -136,9 +128,7 @@ def companions(samples: Sequence[Sample], root: Path, role: str, problems: list[
                 if image.parent.parts[len(image.parent.parts) - len(parts) :] == parts
             ]
             candidates = [
-                path
-                for path in matching
-                if len(folders[path]) == max(len(folders[other]) for other in matching)
+                path for path in matching if len(folders[path]) == max(len(folders[other]) for other in matching)
             ]
         if len(candidates) != 1:
             problems.append(f"{sample.name}: it needs exactly one {role} of the same name in {root}.")

@@ -33,9 +33,7 @@ def _read(path: str) -> Picture:
     picture = read_picture(path)
     pixels = picture.pixels
     if Path(path).suffix.lower() in (".jpg", ".jpeg") or (pixels.ndim == 3 and pixels.shape[2] != 3):
-        raise InputError(
-            f"{path}: JPEG and multichannel files can't hold exact labels. Save it as a grey or RGB PNG."
-        )
+        raise InputError(f"{path}: JPEG and multichannel files can't hold exact labels. Save it as a grey or RGB PNG.")
     if pixels.dtype.kind == "f" and not np.array_equal(pixels, np.rint(pixels)):
         raise InputError(f"{path}: labels must be whole numbers. Save it with integer values.")
     return picture
@@ -57,9 +55,7 @@ def choose_coding(paths: Sequence[str]) -> Coding:
                 divmod(pair, 1 << 24)
                 for pair in np.unique((indices.astype(np.int64) << 24 | _colours(pixels))[shown]).tolist()
             }
-    if all_indexed and (
-        len(set(paths)) == 1 or len(pairs) == len(dict(pairs)) == len({colour for _, colour in pairs})
-    ):
+    if all_indexed and (len(set(paths)) == 1 or len(pairs) == len(dict(pairs)) == len({colour for _, colour in pairs})):
         return "index"
     return "colour" if any_colour else "value"
 
@@ -79,9 +75,9 @@ def read_label_map(path: str, rule: LabelRule) -> np.ndarray:
     if rule.coding == "colour":
         codes = _colours(pixels)
     else:
-        codes = (
-            np.atleast_3d(pixels)[..., 0] if indices is None or rule.coding == "value" else indices
-        ).astype(np.int32)
+        codes = (np.atleast_3d(pixels)[..., 0] if indices is None or rule.coding == "value" else indices).astype(
+            np.int32
+        )
     if opaque is not None:
         codes[~opaque] = -1
     if (unlabelled := _unlabelled_code(rule)) is not None:
@@ -127,9 +123,7 @@ def truth_indices(path: str, rule: LabelRule, names: Sequence[str], by_name: boo
     found = [class_name(value, rule.coding) if value >= 0 else "" for value in values.tolist()]
     if unknown := [name for name in found if name not in index_of]:
         known = ", ".join(names if by_name else (f"{index} for {name}" for index, name in enumerate(names)))
-        raise InputError(
-            f"{path}: the value {unknown[0]} is no class. Use {known}, or name it with --unlabelled."
-        )
+        raise InputError(f"{path}: the value {unknown[0]} is no class. Use {known}, or name it with --unlabelled.")
     if found == [""]:
         raise InputError(f"{path}: no pixel is labelled, so there is nothing to score.")
     return np.array([index_of[name] for name in found], np.int16)[np.searchsorted(values, codes)]

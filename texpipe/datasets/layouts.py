@@ -29,17 +29,13 @@ def outex13(files: Sequence[Path]) -> list[Sample]:
     """Numbered tiles, or the official images/000000.bmp onward in runs of 20."""
     # The archive may hold other Outex suites with the same file names.
     suite = [path for path in files if "outextc00013" in map(plain_name, path.parts)] or files
-    official = [
-        Sample(str(path), f"c{int(match[0]) // 20 + 1:03}") for path, match in _matching(suite, r"\d{6}")
-    ]
+    official = [Sample(str(path), f"c{int(match[0]) // 20 + 1:03}") for path, match in _matching(suite, r"\d{6}")]
     return official or numbered_tiles(suite)
 
 
 def curet(files: Sequence[Path]) -> list[Sample]:
     """sampleNN/*.png."""
-    in_sample = (
-        path for path in files if is_image(path) and re.fullmatch(r"sample\d+", path.parent.name.lower())
-    )
+    in_sample = (path for path in files if is_image(path) and re.fullmatch(r"sample\d+", path.parent.name.lower()))
     return [Sample(str(path), path.parent.name) for path in in_sample]
 
 
@@ -79,9 +75,7 @@ def prague(files: Sequence[Path]) -> list[Sample]:
     samples = []
     try:
         for problem_set in ElementTree.parse(index).getroot().findall("section"):
-            sections = {
-                section.get("name", ""): variables(section) for section in problem_set.findall("section")
-            }
+            sections = {section.get("name", ""): variables(section) for section in problem_set.findall("section")}
             for mosaic in (values for name, values in sections.items() if name.startswith("TMMap")):
                 roles = [
                     ("image", mosaic["File"]),
@@ -90,9 +84,7 @@ def prague(files: Sequence[Path]) -> list[Sample]:
                 ]
                 count = sum(name.startswith("Train") for name in mosaic)
                 roles += [("texture", mosaic[f"Train{texture}.A"]) for texture in range(count)]
-                samples += [
-                    Sample(str(index.parent / name), role, mosaic["SegmFile"]) for role, name in roles
-                ]
+                samples += [Sample(str(index.parent / name), role, mosaic["SegmFile"]) for role, name in roles]
     except (ElementTree.ParseError, KeyError) as error:
         raise InputError(f"{index} is not the index of a supervised (CL) Prague set: {error}.") from error
     return samples

@@ -43,9 +43,7 @@ def disc_mask(size: int) -> np.ndarray:
     """Four quadrants and a central disc, all of one area: the layout of the paper's grey test images."""
     offsets = np.arange(size) - (size - 1) / 2
     quadrants = 2 * (offsets[:, None] > 0) + (offsets > 0)
-    return np.where(np.hypot(offsets[:, None], offsets) <= size / np.sqrt(5 * np.pi), 4, quadrants).astype(
-        np.uint8
-    )
+    return np.where(np.hypot(offsets[:, None], offsets) <= size / np.sqrt(5 * np.pi), 4, quadrants).astype(np.uint8)
 
 
 def curved_mask(size: int, cells: int, random: np.random.Generator) -> np.ndarray:

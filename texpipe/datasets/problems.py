@@ -45,11 +45,7 @@ def generate_problem(photographs: Sequence[np.ndarray], number: int, size: int =
         rows, columns = np.nonzero(regions == region)
         room = np.subtract(rest.shape[:2], (np.ptp(rows), np.ptp(columns)))
         if room.min() < 1:
-            raise InputError(
-                f"A photograph of shape {chosen[index].shape} is too small for a {size}-pixel mosaic."
-            )
+            raise InputError(f"A photograph of shape {chosen[index].shape} is too small for a {size}-pixel mosaic.")
         top, left = random.integers(room)
         image[rows, columns] = rest[rows - rows.min() + top, columns - columns.min() + left]
-    return Problem(
-        [photograph[:corner, :corner] for photograph in chosen], image, classes[regions].astype(np.uint8)
-    )
+    return Problem([photograph[:corner, :corner] for photograph in chosen], image, classes[regions].astype(np.uint8))

@@ -21,7 +21,8 @@ class Margin(NamedTuple):
 def check_same_size(path: str, shape: tuple[int, ...], sample: Sample, image_shape: tuple[int, ...]) -> None:
     if shape[:2] != image_shape[:2]:
         raise InputError(
-            f"{path}: it is {shape[1]} x {shape[0]}, but {sample.name} is {image_shape[1]} x {image_shape[0]}. Resize it."
+            f"{path}: it is {shape[1]} x {shape[0]}, but {sample.name} is {image_shape[1]} x "
+            f"{image_shape[0]}. Resize it."
         )
 
 

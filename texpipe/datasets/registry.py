@@ -15,9 +15,7 @@ class Source:
 
     title: str
     layout: Callable[[Sequence[Path]], list[Sample]]
-    names: tuple[
-        str, ...
-    ] = ()  # Of its folder or archives in the data folder, as `layouts.plain_name` gives them.
+    names: tuple[str, ...] = ()  # Of its folder or archives in the data folder, as `layouts.plain_name` gives them.
     downloads: Mapping[str, str | None] = field(default_factory=dict)  # URL to checksum.
     home: str = ""
     shipped: tuple[str, ...] = ()  # Files of scikit-image.
@@ -38,12 +36,7 @@ class TileSet:
     @property
     def size(self) -> int:
         source = SOURCES[self.source]
-        return (
-            source.classes
-            * source.per_class
-            * (source.shape[0] // self.tile)
-            * (source.shape[1] // self.tile)
-        )
+        return source.classes * source.per_class * (source.shape[0] // self.tile) * (source.shape[1] // self.tile)
 
 
 @dataclass(frozen=True)
@@ -60,9 +53,7 @@ class ProblemSet:
 
 
 _USP = "http://scg-turing.ifsc.usp.br/data/bases"
-_UIUC = (
-    "https://web.archive.org/web/20070829035029/http://www-cvr.ai.uiuc.edu/ponce_grp/data/texture_database"
-)
+_UIUC = "https://web.archive.org/web/20070829035029/http://www-cvr.ai.uiuc.edu/ponce_grp/data/texture_database"
 _PRAGUE = Source(
     title="Prague (colour)",
     layout=layouts.prague,

@@ -20,9 +20,7 @@ def _delimiter(lines: list[str], required: set[str], sheet: Path) -> tuple[int, 
     """The header's line index and its separator. Title rows may come before it."""
     for index, line in enumerate(lines[:_TITLE_LINES]):
         for delimiter in ",;\t|":
-            if required <= set(
-                _names(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))
-            ):
+            if required <= set(_names(next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []))):
                 return index, delimiter
     raise InputError(
         f"{sheet}: no header row names the columns {' and '.join(sorted(required, reverse=True))}. Add one."
@@ -56,9 +54,7 @@ def read_sheet(sheet: Path, problems: list[str], labelled: bool = True) -> list[
             if not any(row.values()) or _names(cells) == header:
                 continue
             if any(cell.strip() for cell in cells[len(header) :]):
-                problems.append(
-                    f"{place}: more cells than columns. Put names that hold {delimiter!r} in quotes."
-                )
+                problems.append(f"{place}: more cells than columns. Put names that hold {delimiter!r} in quotes.")
             elif empty := sorted(name for name in required if not row.get(name)):
                 problems.append(f"{place}: the {empty[0]} is empty. Fill it in, or delete the row.")
             else:

@@ -36,9 +36,7 @@ class Descriptor(TransformerMixin, BaseEstimator):
         """Features (n, d) of n images, from the pixels where each boolean mask (H, W), if any, is true."""
         batch = as_batch(images)
         if len(channels := {image.shape[2] for image in batch}) > 1:
-            raise InputError(
-                f"The images have different channel counts, {sorted(channels)}. Convert them to one."
-            )
+            raise InputError(f"The images have different channel counts, {sorted(channels)}. Convert them to one.")
         return self._describe(batch, as_masks(masks, batch))
 
     def _describe(self, images: list[np.ndarray], masks: list[np.ndarray | None]) -> np.ndarray:
@@ -60,6 +58,4 @@ def descriptor_name(descriptor: Descriptor) -> str:
     for name, registered in DESCRIPTORS.items():
         if registered == location:
             return name
-    raise InputError(
-        f"{location} is not in texpipe.descriptors.DESCRIPTORS, so a saved model could not load it."
-    )
+    raise InputError(f"{location} is not in texpipe.descriptors.DESCRIPTORS, so a saved model could not load it.")

@@ -43,9 +43,7 @@ def _confusion(truth: np.ndarray, predicted: np.ndarray, names: np.ndarray) -> P
     is_wrong = truth != predicted
     errors = np.bincount(np.append(truth[is_wrong], predicted[is_wrong]), minlength=len(names))
     shown = np.sort(np.argsort(-errors, kind="stable")[:_MATRIX_CLASSES])
-    counts = np.array(
-        [np.bincount(predicted[truth == index], minlength=len(names))[shown] for index in shown]
-    )
+    counts = np.array([np.bincount(predicted[truth == index], minlength=len(names))[shown] for index in shown])
     shares = counts / np.bincount(truth)[shown, None]
     side = min(3.5 + len(shown) / 4, 9)
     figure, ((axes,),) = panels(1, 1, side, side)
@@ -79,9 +77,7 @@ def _map(features: np.ndarray, classes: np.ndarray, names: np.ndarray) -> Plot:
     rows = np.random.default_rng(0).permutation(len(features))[:_MAPPED]
     sample = features[rows].astype(np.float64)
     with np.errstate(invalid="ignore", divide="ignore"):
-        points = PCA(2, random_state=0).fit_transform(
-            (sample - sample.mean(axis=0)) / (sample.std(axis=0) + 1e-30)
-        )
+        points = PCA(2, random_state=0).fit_transform((sample - sample.mean(axis=0)) / (sample.std(axis=0) + 1e-30))
     figure, ((axes,),) = panels(1, 1, 8, 5.5)
     colours = class_colours(len(names)) / 255
     axes.scatter(*points.T, s=14, c=colours[classes[rows]])
@@ -89,7 +85,10 @@ def _map(features: np.ndarray, classes: np.ndarray, names: np.ndarray) -> Plot:
         keys = [axes.scatter([], [], color=colour) for colour in colours]
         figure.legend(keys, [name[:24] for name in names], loc="outside right upper")
     axes.set(xticks=[], yticks=[])
-    caption = "The features' first two principal components, found without the labels. Classes that overlap here may still differ."
+    caption = (
+        "The features' first two principal components, found without the labels. Classes that "
+        "overlap here may still differ."
+    )
     return Plot("Map", caption, figure)
 
 
@@ -108,17 +107,16 @@ def write_report(
     cards = []
     for index in wrong[np.argsort(-held_out.confidence[wrong], kind="stable")][:_SHOWN]:
         name, pixels = picture(held_out.rows[index])
-        verdict = f"{names[truth[index]]}, taken for {names[held_out.predicted[index]]} ({held_out.confidence[index]:.0%})"
+        verdict = (
+            f"{names[truth[index]]}, taken for {names[held_out.predicted[index]]} ({held_out.confidence[index]:.0%})"
+        )
         cards.append(Card(picture=preview_uri(pixels, 160), caption=f"{verdict}: {name}"))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # Glyphs that the plots' font lacks.
         plots = [
-            plot.as_section()
-            for plot in (_confusion(truth, held_out.predicted, names), _map(features, classes, names))
+            plot.as_section() for plot in (_confusion(truth, held_out.predicted, names), _map(features, classes, names))
         ]
     per_class = as_grid(sorted(scores["classes"], key=lambda row: row["f1"]), 3)
-    caption = (
-        f"{len(cards)} of {len(wrong)}, the most confident first. Check their labels." if cards else "None."
-    )
+    caption = f"{len(cards)} of {len(wrong)}, the most confident first. Check their labels." if cards else "None."
     sections = [
         _summary(scores),
         Section(title="Classes", caption="The weakest come first.", grid=per_class),

@@ -46,19 +46,13 @@ def spectra(
         for pair in partitions:
             spectrum, cuts = pair[side]
             positions = start + np.pi * np.arange(len(spectrum)) / len(spectrum)
-            axes.plot(
-                positions, np.log10(np.abs(spectrum) + 1e-9), ".-", lw=0.6, ms=4, markevery=cuts.tolist()
-            )
+            axes.plot(positions, np.log10(np.abs(spectrum) + 1e-9), ".-", lw=0.6, ms=4, markevery=cuts.tolist())
         for boundary in merged:
             axes.axvline(boundary, color="black", lw=0.6)
         axes.set(xlabel=("radius", "angle")[side] + " (radians)", ylabel="log10 magnitude")
     turn = np.exp(1j * np.linspace(0, 2 * np.pi, 200))
     lines = [radius * turn for radius in radial]
-    lines += [
-        np.array([radial.min(initial=0), 5]) * sign * np.exp(1j * angle)
-        for angle in angular
-        for sign in (1, -1)
-    ]
+    lines += [np.array([radial.min(initial=0), 5]) * sign * np.exp(1j * angle) for angle in angular for sign in (1, -1)]
     for line in lines:
         plane.plot(line.real, line.imag, color="black", lw=0.6)
     plane.set(xlim=(-np.pi, np.pi), ylim=(np.pi, -np.pi), aspect="equal", title="Fourier partition")
@@ -86,12 +80,7 @@ def training(title: str, mosaics: Mapping[str, np.ndarray], curves: Mapping[str,
 
 def segmentations(title: str, cases: Sequence[Case]) -> Plot:
     methods = cases[0].scores.method.unique()
-    shown = [
-        (method, refined)
-        for method in methods
-        for refined in (False, True)
-        if refined or method.endswith("fcnt")
-    ]
+    shown = [(method, refined) for method in methods for refined in (False, True) if refined or method.endswith("fcnt")]
     across = -(-(len(shown) + 2) // 2)
     figure, axes = panels(2 * len(cases), across, 1.7, 1.85)
     for panel in axes.flat:
@@ -101,9 +90,7 @@ def segmentations(title: str, cases: Sequence[Case]) -> Plot:
         _show(row[1], _coloured(case.problem.truth), "truth")
         for panel, (method, refined) in zip(row[2:], shown, strict=False):
             _show_result(panel, case, method, refined)
-    return Plot(
-        f"{title}: segmentations", "The first problems, with each result's pixel accuracy (%).", figure
-    )
+    return Plot(f"{title}: segmentations", "The first problems, with each result's pixel accuracy (%).", figure)
 
 
 def worst_problems(records: pd.DataFrame) -> tuple[str, list[int]]:
@@ -119,6 +106,4 @@ def failures(title: str, method: str, cases: Sequence[Case]) -> Plot:
         _show(image, case.problem.image, f"problem {case.scores.problem[0]}")
         _show(truth, _coloured(case.problem.truth), "truth")
         _show_result(result, case, method, True)
-    return Plot(
-        f"{title}: worst cases", f"The worst problems of the best method, {method_title(method)}.", figure
-    )
+    return Plot(f"{title}: worst cases", f"The worst problems of the best method, {method_title(method)}.", figure)

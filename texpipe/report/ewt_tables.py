@@ -59,8 +59,7 @@ def _interleave(computed: list[Row], name: str, missing: Sequence[str]) -> list[
 def _budget_note(records: pd.DataFrame, budget: str, training: str) -> str:
     counts = records.groupby("dataset", sort=False).problem.nunique().items() if len(records) else ()
     subsets = "".join(
-        f" {TITLES[name]}: the first {count} of {PROBLEM_SETS[name].problems} problems."
-        for name, count in counts
+        f" {TITLES[name]}: the first {count} of {PROBLEM_SETS[name].problems} problems." for name, count in counts
     )
     return f"Budget '{budget}': {training}.{subsets}"
 
@@ -75,16 +74,16 @@ def table1(records: pd.DataFrame, missing: Mapping[str, str], budget: str, train
 
     rows = _interleave(list(_computed(records, budget, summarise)), "ewt_table1", list(missing))
     averages = {
-        tuple(row.get(key) for key in _KEYS[:3]): row["average"]
-        for row in rows
-        if row["source"] == "published"
+        tuple(row.get(key) for key in _KEYS[:3]): row["average"] for row in rows if row["source"] == "published"
     }
     for row in rows:
         if row["source"] == "computed" and (key := tuple(row[key] for key in _KEYS[:3])) in averages:
             row["difference"] = row["average"] - averages[key]
     caption = (
-        f"The six SEISM measures (%). {_budget_note(records, budget, training)} The deviation is over problems, and the "
-        "difference is from the published average. The paper does not name its UIUC textures, so the UIUC problems here "
+        f"The six SEISM measures (%). {_budget_note(records, budget, training)} The deviation "
+        "is over problems, and the "
+        "difference is from the published average. The paper does not name its UIUC textures, "
+        "so the UIUC problems here "
         "are generated, with no pixel in both training and test."
     )
     grid = as_grid(rows, 2, (*_KEYS, *SEISM_NAMES, "average", "deviation", "difference"))
@@ -102,9 +101,7 @@ def table3(records: pd.DataFrame, missing: Mapping[str, str], budget: str, train
     return Table("EWT-FCNT, Table 3: Prague criteria", caption, grid, not_run=not_run_notes(missing, TITLES))
 
 
-def _timings(
-    number: int, records: pd.DataFrame, missing: Mapping[str, str], budget: str, training: str
-) -> Table:
+def _timings(number: int, records: pd.DataFrame, missing: Mapping[str, str], budget: str, training: str) -> Table:
     computed = _computed(records, budget, lambda group: {"milliseconds": group.milliseconds.mean()})
     rows = [row for row in computed if row.pop("refined") == "yes"]
     caption = (
@@ -149,6 +146,4 @@ def claim(records: pd.DataFrame, missing: Mapping[str, str], budget: str, traini
         f"Refined pixel accuracy (%) after equal training on the same mosaics. Curvelet features are ahead in "
         f"{sum(row['gain'] > 0 for row in rows)} of {len(rows)} rows. {_budget_note(records, budget, training)}"
     )
-    return Table(
-        "EWT-FCNT: do curvelets beat pixels?", caption, as_grid(rows, 2, () if rows else ["dataset"])
-    )
+    return Table("EWT-FCNT: do curvelets beat pixels?", caption, as_grid(rows, 2, () if rows else ["dataset"]))

@@ -46,11 +46,7 @@ def figure2(records: pd.DataFrame, missing: Mapping[str, str]) -> Plot:
     figure, axes = panels(1, len(groups), 4.6, 3.9)
     for panel, (dataset, group) in zip(axes.flat, groups, strict=True):
         _heat_map(panel, TITLES[dataset], group)
-    best = {
-        (dataset, "best of the grid"): group.accuracy.max()
-        for dataset, group in groups
-        if group.width.max() == 59
-    }
+    best = {(dataset, "best of the grid"): group.accuracy.max() for dataset, group in groups if group.width.max() == 59}
     caption = f"Accuracy at width {records.width.max()} over both branches' regularisation. The star is the maximum."
     return Plot("Mixer, Figure 2: regularisation", caption, figure, _beside_published(best))
 
@@ -80,9 +76,7 @@ def figure4(records: pd.DataFrame, missing: Mapping[str, str]) -> Plot:
     for panel, (dataset, row) in zip(axes.flat, means.iterrows(), strict=True):
         panel.bar_label(panel.bar(row.index, row, color=["C0", "C1", "C2"]), fmt="%.2f")
         spread = max(np.ptp(row.to_numpy()), 0.1)
-        panel.set(
-            title=TITLES[dataset], ylabel="accuracy (%)", ylim=(row.min() - spread, row.max() + spread / 3)
-        )
+        panel.set(title=TITLES[dataset], ylabel="accuracy (%)", ylim=(row.min() - spread, row.max() + spread / 3))
     caption = (
         "Accuracy with either branch or both, averaged over the widths. Published: both are best on Outex13 and CUReT, "
         "the mixed branch on USPtex, and the direct branch on MBT."

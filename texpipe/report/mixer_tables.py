@@ -18,11 +18,7 @@ def _cells(records: pd.DataFrame) -> dict[str, Any]:
     """Accuracy on the paper's sets, their average if all were run, and then any other set."""
     accuracy = dict(zip(records.dataset, records.accuracy, strict=True))
     cells = {name: accuracy.pop(name, NOT_RUN) for name in PAPER_SETS}
-    return (
-        cells
-        | {"average": NOT_RUN if NOT_RUN in cells.values() else np.mean(list(cells.values()))}
-        | accuracy
-    )
+    return cells | {"average": NOT_RUN if NOT_RUN in cells.values() else np.mean(list(cells.values()))} | accuracy
 
 
 def table1(records: pd.DataFrame, missing: Mapping[str, str]) -> Table:
@@ -48,29 +44,19 @@ def table1(records: pd.DataFrame, missing: Mapping[str, str]) -> Table:
             f" the largest difference is {np.abs(differences).max():.1f}."
         )
     grid = as_grid(rows, 1, () if rows else ("omega1", "omega2", *PAPER_SETS, "average"))
-    return Table(
-        "Mixer, Table 1: pairs of widths", caption, grid, as_grid(shown, 1), not_run_notes(missing, TITLES)
-    )
+    return Table("Mixer, Table 1: pairs of widths", caption, grid, as_grid(shown, 1), not_run_notes(missing, TITLES))
 
 
 def table2(records: pd.DataFrame, missing: Mapping[str, str]) -> Table:
-    rows = [
-        {"method": "Mixer", "source": "computed"} | _cells(records) | {"features": records.features.max()}
-    ]
+    rows = [{"method": "Mixer", "source": "computed"} | _cells(records) | {"features": records.features.max()}]
     paper = published("mixer_table2").astype({"features": "Int64"})
     rows += [row | {"source": "published"} for row in paper.to_dict("records")[::-1]]
-    caption = (
-        f"Leave-one-out accuracy (%) of LDA. The computed Mixer fuses the widths {records.widths.iloc[0]}."
-    )
-    return Table(
-        "Mixer, Table 2: comparison", caption, as_grid(rows, 1), not_run=not_run_notes(missing, TITLES)
-    )
+    caption = f"Leave-one-out accuracy (%) of LDA. The computed Mixer fuses the widths {records.widths.iloc[0]}."
+    return Table("Mixer, Table 2: comparison", caption, as_grid(rows, 1), not_run=not_run_notes(missing, TITLES))
 
 
 def _by(records: pd.DataFrame, *keys: str) -> list[dict[str, Any]]:
-    return [
-        dict(zip(keys, values, strict=True)) | _cells(group) for values, group in records.groupby(list(keys))
-    ]
+    return [dict(zip(keys, values, strict=True)) | _cells(group) for values, group in records.groupby(list(keys))]
 
 
 def widths(records: pd.DataFrame, missing: Mapping[str, str]) -> Table:

@@ -14,11 +14,7 @@ class Grid(BaseModel):
 def as_grid(rows: Sequence[Mapping[str, Any]], digits: int, columns: Sequence[str] = ()) -> Grid:
     def text(value: Any) -> str:
         return (
-            ""
-            if value is None or value != value
-            else f"{value:.{digits}f}"
-            if isinstance(value, float)
-            else str(value)
+            "" if value is None or value != value else f"{value:.{digits}f}" if isinstance(value, float) else str(value)
         )
 
     header = list(columns or dict.fromkeys(name for row in rows for name in row))

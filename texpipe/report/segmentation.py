@@ -21,17 +21,14 @@ def sections(
         | ({f"area ({unit}²)": f"{pixels * pixel_size**2:.6g}"} if pixel_size else {})
         for index, (name, pixels) in enumerate(zip(names, totals, strict=True))
     ]
-    cards = [
-        Card(picture=result["preview"], caption=result["path"]) for result in results if "preview" in result
-    ][:SHOWN]
+    cards = [Card(picture=result["preview"], caption=result["path"]) for result in results if "preview" in result][
+        :SHOWN
+    ]
     legend = [
-        (name, "#" + colour.tobytes().hex())
-        for name, colour in zip(names, class_colours(len(names)), strict=True)
+        (name, "#" + colour.tobytes().hex()) for name, colour in zip(names, class_colours(len(names)), strict=True)
     ]
     parts = [
-        Section(
-            title="Areas", caption="Over all images; areas.csv has them per image.", grid=as_grid(areas, 2)
-        ),
+        Section(title="Areas", caption="Over all images; areas.csv has them per image.", grid=as_grid(areas, 2)),
         Section(
             title="Overlays",
             caption=f"{len(cards)} of {len(results)}; all are in overlays/.",
@@ -49,8 +46,6 @@ def sections(
         caption = "In percent; scores.csv has all the measures. Pixels that were also training examples flatter them."
         parts.insert(
             0,
-            Section(
-                title="Scores against the truth", caption=caption, grid=as_grid([mean, *rows[:_LISTED]], 2)
-            ),
+            Section(title="Scores against the truth", caption=caption, grid=as_grid([mean, *rows[:_LISTED]], 2)),
         )
     return parts

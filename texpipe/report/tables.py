@@ -58,6 +58,4 @@ class Table:
         return "\n".join([*lines, ""])
 
     def as_section(self) -> Section:
-        return Section(
-            title=self.title, caption=self.caption, grid=self.shown or self.grid, not_run=self.not_run
-        )
+        return Section(title=self.title, caption=self.caption, grid=self.shown or self.grid, not_run=self.not_run)

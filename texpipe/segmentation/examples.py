@@ -33,9 +33,7 @@ class Example(NamedTuple):
 
 def _check_map(labels: np.ndarray, image: np.ndarray, index: int) -> None:
     if labels.shape != image.shape[:2]:
-        raise InputError(
-            f"Label map {index} has the shape {labels.shape}, but its image has {image.shape[:2]}."
-        )
+        raise InputError(f"Label map {index} has the shape {labels.shape}, but its image has {image.shape[:2]}.")
     if labels.dtype.kind not in "bui" or labels.min() < UNLABELLED:
         raise InputError(f"Label map {index} must hold integers: classes from 0, and -1 where unlabelled.")
 
@@ -77,9 +75,7 @@ def _anchors(examples: Sequence[Example], random: np.random.Generator) -> list[n
     found: dict[int, list[np.ndarray]] = {}
     for number, (_, labels) in enumerate(examples):
         for index in np.unique(labels[labels >= 0]).tolist():
-            positions = random.choice(
-                np.flatnonzero(labels == index), _ANCHORS_PER_IMAGE // len(examples) + 100
-            )
+            positions = random.choice(np.flatnonzero(labels == index), _ANCHORS_PER_IMAGE // len(examples) + 100)
             found.setdefault(index, []).append(
                 np.stack([np.full(len(positions), number), *divmod(positions, labels.shape[1])], axis=1)
             )
@@ -122,8 +118,6 @@ class ExampleMosaics:
     def batch(self, random: np.random.Generator) -> Examples:
         """Inputs (B, C, S, S) centred on 0, and labels (B, S, S), of which some are not -1."""
         while True:
-            pixels, labels = map(
-                torch.stack, zip(*(self._mosaic(random) for _ in range(_BATCH)), strict=True)
-            )
+            pixels, labels = map(torch.stack, zip(*(self._mosaic(random) for _ in range(_BATCH)), strict=True))
             if (labels >= 0).any():
                 return pixels - 0.5, labels

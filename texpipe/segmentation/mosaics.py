@@ -50,14 +50,10 @@ def render_mosaic(
         extent = points.new_tensor(texture.shape[:0:-1]) - 1
         points += ((extent - points.amax(dim=0)) * points.new_tensor([column + 1, row + 1]) / 2).round()
         grid = (2 * points / extent.clamp(min=1) - 1)[None, None]
-        values = functional.grid_sample(texture[None], grid, "bicubic", "reflection", align_corners=True)[
-            0, :, 0
-        ]
+        values = functional.grid_sample(texture[None], grid, "bicubic", "reflection", align_corners=True)[0, :, 0]
         level = texture.mean()
         pixels[:, is_inside] = ((values - level) * contrast + level + brightness).clamp(0, 1)
         if label_maps:
-            labels = functional.grid_sample(
-                label_maps[int(index)][None, None], grid, "nearest", "reflection", True
-            )
+            labels = functional.grid_sample(label_maps[int(index)][None, None], grid, "nearest", "reflection", True)
             classes[is_inside] = labels.flatten().long()
     return pixels, classes

@@ -20,7 +20,8 @@ def _neighbours(regions: np.ndarray, count: int) -> list[set[int]]:
 def refine(labels: np.ndarray, min_pixels: float) -> np.ndarray:
     """Give each 4-connected region under `min_pixels` the class of its largest neighbour, smallest first.
 
-    `labels` is (H, W) with classes from 0; pixels of -1 stay as they are. The paper's refinement (section 4.1) is 0.5 % of the image.
+    `labels` is (H, W) with classes from 0; pixels of -1 stay as they are.
+    The paper's refinement (section 4.1) is 0.5 % of the image.
     """
     regions, last = label(labels, background=-1, connectivity=1, return_num=True)
     sizes = np.bincount(regions.ravel()).tolist()
@@ -36,9 +37,7 @@ def refine(labels: np.ndarray, min_pixels: float) -> np.ndarray:
             continue
         largest = max(neighbours[region], key=lambda other: (sizes[other], -other))
         # Taking the new class also connects the region to its other neighbours of that class.
-        bridged = [
-            other for other in neighbours[region] if classes[other] == classes[largest] and other != largest
-        ]
+        bridged = [other for other in neighbours[region] if classes[other] == classes[largest] and other != largest]
         for part in (region, *bridged):
             for other in neighbours[part]:
                 neighbours[other].discard(part)

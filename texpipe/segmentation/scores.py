@@ -18,9 +18,7 @@ def _contingency(predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Pixel counts (predicted, true) over the labels found in either map, where the truth is not -1."""
     predicted, truth = np.asarray(predicted), np.asarray(truth)
     if predicted.shape != truth.shape or predicted.ndim != 2:
-        raise InputError(
-            f"Two label maps (H, W) of one size are needed, not {predicted.shape} and {truth.shape}."
-        )
+        raise InputError(f"Two label maps (H, W) of one size are needed, not {predicted.shape} and {truth.shape}.")
     if any(labels.dtype.kind == "f" and (labels != np.rint(labels)).any() for labels in (predicted, truth)):
         raise InputError("Label maps must hold whole numbers.")
     is_labelled = truth != -1
@@ -78,9 +76,7 @@ def _pixel_criteria(shares: np.ndarray) -> dict[str, float]:
     }
 
 
-def segmentation_scores(
-    predicted: np.ndarray, truth: np.ndarray, match_labels: bool = False
-) -> dict[str, float]:
+def segmentation_scores(predicted: np.ndarray, truth: np.ndarray, match_labels: bool = False) -> dict[str, float]:
     """Score a label map (H, W) against the truth, leaving out pixels whose truth is -1.
 
     Keys are `SEISM_NAMES`, `PRAGUE_NAMES` and "VI". Values are percentages, as in the paper, except dVI and VI

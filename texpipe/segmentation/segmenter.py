@@ -31,7 +31,7 @@ _SAMPLED_PIXELS = 100_000
 
 
 class TextureSegmenter(BaseEstimator):
-    """Learns to label each pixel from whole textures, label maps or scribbles, by training a small U-Net on mosaics of them.
+    """Learns to label each pixel from whole textures, label maps or scribbles, with a small U-Net.
 
     Integer images are scaled by their type's range, and floats are taken as given. A pixel's label depends on
     its surroundings alone.
@@ -67,9 +67,7 @@ class TextureSegmenter(BaseEstimator):
 
         An interrupted fit of the same data resumes from the file `checkpoint`.
         """
-        settings = SegmenterSettings.checked(
-            {name: getattr(self, name) for name in SegmenterSettings.model_fields}
-        )
+        settings = SegmenterSettings.checked({name: getattr(self, name) for name in SegmenterSettings.model_fields})
         batch = as_batch(images)
         kept = as_masks(masks, batch)
         classes, examples = index_examples(batch, labels, kept)
@@ -77,15 +75,9 @@ class TextureSegmenter(BaseEstimator):
         self.centre_, self.spread_ = self._levels(examples)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.random_state)
-            network = CompactUNet(self.profile_.channels, len(classes), _WIDTHS).to(
-                resolve_device(self.device)
-            )
-            trainer = Trainer(
-                network, _OPTIMISER, settings.steps or EFFORT_STEPS[settings.effort], self.random_state
-            )
-            trainer.run(
-                ExampleMosaics(examples, self._prepare, self.random_state).batch, checkpoint=checkpoint
-            )
+            network = CompactUNet(self.profile_.channels, len(classes), _WIDTHS).to(resolve_device(self.device))
+            trainer = Trainer(network, _OPTIMISER, settings.steps or EFFORT_STEPS[settings.effort], self.random_state)
+            trainer.run(ExampleMosaics(examples, self._prepare, self.random_state).batch, checkpoint=checkpoint)
         self.from_maps_ = any(np.ndim(label) for label in labels)
         self.classes_, self.widths_, self.network_ = classes, _WIDTHS, trainer.result
         return self
@@ -96,14 +88,12 @@ class TextureSegmenter(BaseEstimator):
         for image, labels in examples:
             positions = np.flatnonzero(labels >= 0)
             positions = positions[:: len(positions) * len(examples) // _SAMPLED_PIXELS + 1]
-            samples.append(
-                self.profile_.conform(image[divmod(positions, labels.shape[1])][None])[0].astype(np.float64)
-            )
+            samples.append(self.profile_.conform(image[divmod(positions, labels.shape[1])][None])[0].astype(np.float64))
         values = np.concatenate(samples)
         deviations = values.std(axis=0)
-        return values.mean(axis=0).astype(np.float32), (
-            _DEVIATIONS * np.where(deviations > 0, deviations, 1)
-        ).astype(np.float32)
+        return values.mean(axis=0).astype(np.float32), (_DEVIATIONS * np.where(deviations > 0, deviations, 1)).astype(
+            np.float32
+        )
 
     def _prepare(self, pixels: np.ndarray, mask: np.ndarray | None) -> torch.Tensor:
         values = (self.profile_.conform(pixels) - self.centre_) / self.spread_ + np.float32(0.5)
@@ -111,9 +101,7 @@ class TextureSegmenter(BaseEstimator):
             values[~mask] = 0.5  # What the network also sees beyond an image's edge.
         return torch.from_numpy(values).to(resolve_device(self.device)).permute(2, 0, 1).clamp(0, 1)
 
-    def _tile_logits(
-        self, image: np.ndarray, mask: np.ndarray | None
-    ) -> Iterator[tuple[Window, torch.Tensor]]:
+    def _tile_logits(self, image: np.ndarray, mask: np.ndarray | None) -> Iterator[tuple[Window, torch.Tensor]]:
         box = bounding_box(mask)
         top, left = box[0].start or 0, box[1].start or 0
         for (rows, columns), window, inner in tiles(image[box].shape, self.network_.reach):  # type: ignore[arg-type]
@@ -124,9 +112,7 @@ class TextureSegmenter(BaseEstimator):
             )
             yield place, self.network_.logits(inputs)[:, inner[0], inner[1]]
 
-    def predict(
-        self, image: np.ndarray, mask: np.ndarray | None = None, probabilities: Any = None
-    ) -> np.ndarray:
+    def predict(self, image: np.ndarray, mask: np.ndarray | None = None, probabilities: Any = None) -> np.ndarray:
         """Indices (H, W) into `classes_`, and -1 where `mask` is false.
 
         `probabilities`, an array or HDF5 data set (H, W, classes) of zeros, is filled in along the way.

@@ -74,9 +74,7 @@ class Trainer:
             self._step(step, draw_batch)
             torch._foreach_lerp_(averaged, current, 1 / max(1, self.settings.averaging * step))
             if step % interval == 0 or step == self.steps:
-                self.curve.append(
-                    [step, np.mean(self.losses[-interval:]), _accuracy(self.result, validation)]
-                )
+                self.curve.append([step, np.mean(self.losses[-interval:]), _accuracy(self.result, validation)])
                 log.info("step %d: loss %.4f, validation accuracy %.4f", *self.curve[-1])
             if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
                 self._save(checkpoint)
@@ -111,9 +109,7 @@ class Trainer:
         for index, parameter in enumerate(self.network.parameters()):
             saved["state"][index] = {
                 # The fused optimiser needs its moments laid out as the parameter is.
-                name: torch.tensor(value)
-                if name == "step"
-                else torch.empty_like(parameter).copy_(torch.tensor(value))
+                name: torch.tensor(value) if name == "step" else torch.empty_like(parameter).copy_(torch.tensor(value))
                 for name, value in under_prefix(f"optimiser/{index}", arrays).items()
             }
         self.optimiser.load_state_dict(saved)

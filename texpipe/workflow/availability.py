@@ -14,7 +14,7 @@ from texpipe.workflow.params import job
 
 
 class Availability:
-    """`attempt_download(source=, key=)` gives the download checkpoint's report, or defers the caller until it has run."""
+    """`attempt_download(source=, key=)` gives the download's report, or defers the caller until it has run."""
 
     def __init__(self, settings: Data, attempt_download: Callable[..., str]) -> None:
         self.settings = settings
@@ -56,18 +56,14 @@ class Availability:
                 self.require(sources[name])
             return chosen, {name: "" for name in real if name not in named}
         missing = {name: reason for name in real if (reason := self.why_missing(sources[name]))}
-        return [name for name in real if name not in missing] or [
-            name for name in sources if name not in real
-        ], missing
+        return [name for name in real if name not in missing] or [name for name in sources if name not in real], missing
 
     def download_job(self, source: str) -> str:
         return job("data:download_source", source=source, urls=self._urls(source))
 
     def index_job(self, source: str) -> str:
         if source not in self._index_jobs:
-            if SOURCES[
-                source
-            ].shipped:  # Reinstalling moves and touches these files, but does not change them.
+            if SOURCES[source].shipped:  # Reinstalling moves and touches these files, but does not change them.
                 return job("data:index_shipped", source=source)
             if not (roots := self._roots(source)):
                 raise InputError(how_to_get(source, self.folder))

@@ -30,9 +30,7 @@ from texpipe.settings import Odd, Settings, one_of
 
 # The Snakefile of a checkout is preferred, since an editable install's packaged copy is frozen.
 _CHECKOUT = Path(__file__).parents[2]
-WORKFLOW_ROOT = (
-    _CHECKOUT if (_CHECKOUT / "rules" / "mixer.smk").exists() else Path(__file__).parent / "packaged"
-)
+WORKFLOW_ROOT = _CHECKOUT if (_CHECKOUT / "rules" / "mixer.smk").exists() else Path(__file__).parent / "packaged"
 
 _LISTED = BeforeValidator(lambda value: [value] if isinstance(value, str | int | float) else value)
 _UNIQUE = AfterValidator(lambda values: tuple(dict.fromkeys(values)))
@@ -134,9 +132,7 @@ def _as_margin(value: Any) -> Any:
     """One number for all sides, or four: top, right, bottom, left."""
     if isinstance(value, dict):
         return value
-    sides = (
-        value.split(",") if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
-    )
+    sides = value.split(",") if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
     if len(sides) not in (1, 4) or not all(str(side).strip().isdigit() for side in sides):
         raise ValueError("must be one whole number of pixels, or four: top,right,bottom,left")
     return list(sides) * (4 // len(sides))

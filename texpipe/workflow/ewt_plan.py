@@ -34,9 +34,7 @@ class EwtPlan:
     def datasets(self, experiments: list[str] | None = None) -> tuple[list[str], dict[str, str]]:
         chosen, missing = [], {}
         for experiment in experiments or _MOSAIC_SIDES:
-            sources = {
-                name: each.source for name, each in PROBLEM_SETS.items() if each.experiment == experiment
-            }
+            sources = {name: each.source for name, each in PROBLEM_SETS.items() if each.experiment == experiment}
             present, absent = self.availability.choose(sources, self.settings.datasets)
             chosen += [name for name in present if self.methods(name)]
             missing |= absent
@@ -61,10 +59,7 @@ class EwtPlan:
     def method_files(self, name: str, datasets: list[str] | None = None) -> list[str]:
         chosen = self.datasets()[0] if datasets is None else datasets
         return [
-            path
-            for each in chosen
-            for method in self.methods(each)
-            for path in self.files(f"{method}/{name}", [each])
+            path for each in chosen for method in self.methods(each) for path in self.files(f"{method}/{name}", [each])
         ]
 
     def all_results(self, dataset: str) -> list[str]:
@@ -73,9 +68,7 @@ class EwtPlan:
 
     def submissions(self) -> list[str]:
         official = [name for name in self.datasets(["prague"])[0] if not PROBLEM_SETS[name].generated_size]
-        return [
-            f"submissions/{dataset}/{method}.zip" for dataset in official for method in self.methods(dataset)
-        ]
+        return [f"submissions/{dataset}/{method}.zip" for dataset in official for method in self.methods(dataset)]
 
     def sections(self) -> list[str]:
         figures = [f"figures/ewt_{dataset}-{view}" for dataset in self.datasets()[0] for view in VIEWS]
@@ -86,9 +79,7 @@ class EwtPlan:
         return {"energy": energy, "device": self.config.device}
 
     def problem_job(self, dataset: str, number: str) -> str:
-        return job(
-            "data:problem", dataset=dataset, number=int(number), check_hash=self.config.data.check_hashes
-        )
+        return job("data:problem", dataset=dataset, number=int(number), check_hash=self.config.data.check_hashes)
 
     def mosaics_job(self, dataset: str, number: str) -> str:
         experiment = PROBLEM_SETS[dataset].experiment

@@ -75,18 +75,14 @@ def inspect(samples: Sequence[Sample], margin: Margin, problems: list[str]) -> l
 
 
 def unfit_for(profile: Profile, images: Sequence[Inspected]) -> list[str]:
-    return [
-        f"{image.sample.name}: {problem}" for image in images if (problem := profile.problem(image.facts))
-    ]
+    return [f"{image.sample.name}: {problem}" for image in images if (problem := profile.problem(image.facts))]
 
 
 def spelling_problems(labels: Sequence[str]) -> list[str]:
     """Labels that differ only in letter case are probably one class, but might not be."""
     folded = Counter(label.casefold() for label in set(labels))
     clashes = (
-        sorted(label for label in set(labels) if label.casefold() == key)
-        for key, count in folded.items()
-        if count > 1
+        sorted(label for label in set(labels) if label.casefold() == key) for key, count in folded.items() if count > 1
     )
     return [
         f"The classes {' and '.join(map(repr, clash))} differ only in letter case. Spell them alike, or rename one."

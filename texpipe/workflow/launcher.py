@@ -10,7 +10,7 @@ from pathlib import Path
 
 from texpipe.errors import InputError
 from texpipe.progress import progress_bar
-from texpipe.store import write_text
+from texpipe.store import remove_partial_files, write_text
 from texpipe.workflow.config import WORKFLOW_ROOT, Config
 from texpipe.workflow.job import ERRORS
 from texpipe.workflow.session import LAUNCHED
@@ -54,9 +54,7 @@ def is_informative(options: Sequence[str]) -> bool:
 def _with_profile(options: Sequence[str]) -> list[str]:
     """Resolve the shipped profiles by name, and use `local` if none is named."""
     parts = [
-        part
-        for option in options
-        for part in (option.split("=", 1) if option.startswith("--profile=") else [option])
+        part for option in options for part in (option.split("=", 1) if option.startswith("--profile=") else [option])
     ]
     if "--profile" not in parts[:-1]:
         parts = ["--profile", "local", *parts]
@@ -109,9 +107,12 @@ def run_workflow(config: Config, folder: Path, targets: Sequence[str], options: 
         if subprocess.run(command, env=environment, check=False).returncode:
             raise WorkflowError("Snakemake failed.")
         return
+    remove_partial_files(folder)
+    # Snakemake watches its standard input, to end when this process does.
     with subprocess.Popen(
         command,
         env=environment,
+        stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         encoding="utf-8",
@@ -122,7 +123,9 @@ def run_workflow(config: Config, folder: Path, targets: Sequence[str], options: 
             _follow(process.stdout, log)
         except BaseException:
             process.terminate()
-            process.communicate()
+            process.stdout.read()
             raise
+        finally:
+            process.wait()
     if process.returncode:
         raise _failure(folder, log)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from texpipe.errors import InputError, refuse
-from texpipe.store import atomic, read_json, write_json
+from texpipe.store import atomic, read_json, remove_partial_files, write_json
 
 WORK = ".texpipe"
 _ELSEWHERE = "Choose another folder with -o."
@@ -51,10 +51,10 @@ class Ledger:
         """Refuse to replace a file that this job did not write, or that has been edited since."""
         refuse(
             [
-                f"{path} was not written by this job, or has been changed, and would be overwritten. Move it, or choose another folder with -o."
+                f"{path} was not written by this job, or has been changed, and would be overwritten. "
+                "Move it, or choose another folder with -o."
                 for name in names
-                if os.path.lexists(path := self.output / name)
-                and _signature(path) not in self.files.get(name, [])
+                if os.path.lexists(path := self.output / name) and _signature(path) not in self.files.get(name, [])
             ]
         )
 
@@ -69,6 +69,8 @@ class Ledger:
         for name, signature in fresh.items():
             self.files.setdefault(name, []).append(signature)
         self.save()
+        for folder in {(self.output / name).parent for name in names}:
+            remove_partial_files(folder)
         for name, source in names.items():
             target = self.output / name
             if not target.exists() or (source.stat().st_size, source.stat().st_mtime_ns) != (

@@ -45,9 +45,7 @@ def _segment(model: Any, records: dict[str, Any], config: Config, staging: Path)
 
     results = []
     with progress_bar() as bar:
-        for name in bar.track(
-            [name for name in records if name.startswith("shard")], description="labelling"
-        ):
+        for name in bar.track([name for name in records if name.startswith("shard")], description="labelling"):
             results += label_images(model, records[name], config.segment.probabilities, staging)
     summarise_labels(
         results,
@@ -60,9 +58,7 @@ def _segment(model: Any, records: dict[str, Any], config: Config, staging: Path)
 
 def predict(model_path: Path, roots: Sequence[Path], config: Config) -> None:
     is_segmenter = model_kind(model_path) == "segmenter"
-    if not is_segmenter and (
-        config.segment.truth or config.segment.probabilities or config.segment.pixel_size
-    ):
+    if not is_segmenter and (config.segment.truth or config.segment.probabilities or config.segment.pixel_size):
         raise InputError(
             f"{model_path} is a classifier, and --truth, --probabilities and --pixel-size are for segmenters."
         )

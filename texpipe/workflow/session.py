@@ -2,7 +2,9 @@
 
 import os
 import sys
+import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,11 +34,20 @@ def summary(folder: Path, pages: list[str]) -> str:
     """What was not run, and where the results are."""
     lines = []
     for page in pages:
-        lines += [
-            f"Not run: {note}" for note in (folder / "work" / f"{page}.txt").read_text("utf-8").splitlines()
-        ]
+        lines += [f"Not run: {note}" for note in (folder / "work" / f"{page}.txt").read_text("utf-8").splitlines()]
         lines.append(f"Report: {folder.absolute() / page}.html")
     return "\n".join(lines or [f"Results: {folder.absolute()}"])
+
+
+def _end_with_launcher() -> None:
+    """If the launcher alone is killed, its lock is gone, and jobs left running would race with the next run."""
+    import psutil
+
+    os.read(0, 1)
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            child.kill()
+    os._exit(1)
 
 
 class Session:
@@ -51,7 +62,9 @@ class Session:
         self._is_launched = LAUNCHED in os.environ
 
     def start(self) -> None:
-        if not self._is_launched:
+        if self._is_launched:
+            threading.Thread(target=_end_with_launcher, daemon=True).start()
+        else:
             claim_for_papers(Path.cwd(), Path(self.config.data.folder or "."))
             self._lock = lock_folder(Path.cwd() / WORK)
 

@@ -53,15 +53,11 @@ def _shards(images: Sequence[Inspected], common: Records, stems: Sequence[str] =
         sample = {"path": image.sample.path, "mask": image.sample.mask}
         if stems:
             sample |= {"name": image.sample.name, "label_map": image.sample.label_map}
-        shards[-1].append(
-            {"sample": sample, "content": image.content} | ({"stem": stems[index]} if stems else {})
-        )
+        shards[-1].append({"sample": sample, "content": image.content} | ({"stem": stems[index]} if stems else {}))
         pixels += image.shape[0] * image.shape[1]
     sizes = [image.shape[0] * image.shape[1] * (image.shape[2] + 2) for image in images]
     overview = {"shards": len(shards), "largest": max(sizes), "total": sum(sizes)}
-    return {"overview": overview} | {
-        f"shard{index}": common | {"images": shard} for index, shard in enumerate(shards)
-    }
+    return {"overview": overview} | {f"shard{index}": common | {"images": shard} for index, shard in enumerate(shards)}
 
 
 def _inspect_training(
@@ -77,9 +73,7 @@ def _inspect_training(
 
 def _class_problems(samples: Sequence[Sample]) -> list[str]:
     labels = sorted({sample.label for sample in samples})
-    lone = [f"There is only one class, {labels[0]!r} ({samples[0].name}). Add a second one."] * (
-        len(labels) == 1
-    )
+    lone = [f"There is only one class, {labels[0]!r} ({samples[0].name}). Add a second one."] * (len(labels) == 1)
     return lone + spelling_problems(labels)
 
 
@@ -91,9 +85,7 @@ def check_features(samples: Sequence[Sample], config: Config, problems: list[str
         "margin": config.region.margin,
         "tile": 0 if config.classify.tile == "auto" else config.classify.tile,
     }
-    return _shards(images, common) | {
-        "examples": common | {"samples": [sample._asdict() for sample in samples]}
-    }
+    return _shards(images, common) | {"examples": common | {"samples": [sample._asdict() for sample in samples]}}
 
 
 def check_classify(samples: Sequence[Sample], config: Config, problems: list[str]) -> Records:
@@ -106,12 +98,11 @@ def check_classify(samples: Sequence[Sample], config: Config, problems: list[str
     side = tile_side(config.classify.tile, facts, classes, sources)
     for index, name in enumerate(names.tolist()):
         members = np.flatnonzero(classes == index)
-        can_split = side and any(
-            max(facts[member].height, facts[member].width) >= 2 * side for member in members
-        )
+        can_split = side and any(max(facts[member].height, facts[member].width) >= 2 * side for member in members)
         if len(set(sources[members])) == 1 and not can_split:
             problems.append(
-                f"{images[members[0]].sample.name}: class {name!r} has a lone source (one image, group or set of copies), "
+                f"{images[members[0]].sample.name}: class {name!r} has a lone source (one image, group "
+                "or set of copies), "
                 "which is not cut into tiles. Add another image, or pass a --tile of at most half its side."
             )
     refuse(problems)
@@ -123,9 +114,7 @@ def check_classify(samples: Sequence[Sample], config: Config, problems: list[str
 def _check_map(image: Inspected, rule: LabelRule) -> tuple[list[int], str]:
     codes = read_label_map(image.sample.label_map, rule)
     check_same_size(image.sample.label_map, codes.shape, image.sample, image.shape)
-    return check_label_map(image.sample.label_map, codes, rule), pixel_digest(
-        codes[..., None].astype(np.float32), True
-    )
+    return check_label_map(image.sample.label_map, codes, rule), pixel_digest(codes[..., None].astype(np.float32), True)
 
 
 def _check_truth(image: Inspected, rule: LabelRule, names: Sequence[str], by_name: bool) -> str:
@@ -158,21 +147,14 @@ def check_targets(
     return _shards(images, common, output_stems(samples))
 
 
-def check_segment(
-    samples: Sequence[Sample], targets: Sequence[Sample], config: Config, problems: list[str]
-) -> Records:
+def check_segment(samples: Sequence[Sample], targets: Sequence[Sample], config: Config, problems: list[str]) -> Records:
     images, profile = _inspect_training(samples, config, problems)
     has_maps = bool(samples[0].label_map)
-    rule = LabelRule(
-        choose_coding([sample.label_map for sample in samples if has_maps]), config.segment.unlabelled
-    )
+    rule = LabelRule(choose_coding([sample.label_map for sample in samples if has_maps]), config.segment.unlabelled)
     contents = [image.content for image in images]
     if has_maps:
         maps = [collect(problems, _check_map, image, rule) for image in images]
-        names = [
-            class_name(code, rule.coding)
-            for code in sorted({code for each in maps if each for code in each[0]})
-        ]
+        names = [class_name(code, rule.coding) for code in sorted({code for each in maps if each for code in each[0]})]
         contents += [each[1] for each in maps if each]
         if not all(maps):
             names = []  # The truth can't be checked against half a list.
@@ -192,7 +174,5 @@ def check_segment(
         "rule": rule,
     }
     records = check_targets(targets, profile, names, has_maps, config, problems)
-    records["overview"]["examples"] = sum(
-        int(np.prod(image.shape[:2])) * (image.shape[2] + 2) for image in images
-    )
+    records["overview"]["examples"] = sum(int(np.prod(image.shape[:2])) * (image.shape[2] + 2) for image in images)
     return records | {"examples": examples}

@@ -76,9 +76,7 @@ def _run(
         config.classify.tile,
         config.segment.unlabelled,
     ]
-    state_text = hashlib.sha256(
-        repr([job, state, code_hash("texpipe.workflow.user_inputs:*")]).encode()
-    ).hexdigest()
+    state_text = hashlib.sha256(repr([job, state, code_hash("texpipe.workflow.user_inputs:*")]).encode()).hexdigest()
     checked = work / "checked.txt"
 
     def is_current() -> bool:

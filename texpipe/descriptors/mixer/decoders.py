@@ -34,6 +34,4 @@ def compress(summaries: Sequence[np.ndarray]) -> np.ndarray:
     deviation = np.sqrt((second + shift * shift).mean(axis=0))
     varies = deviation > np.maximum(1e-9 * np.abs(mean), 1e-70)
     unit = np.where(varies, deviation, 1)
-    return np.concatenate(
-        [mean, deviation, varies * third / unit**3, varies * (fourth / unit**4 - 3)], axis=-1
-    )
+    return np.concatenate([mean, deviation, varies * third / unit**3, varies * (fourth / unit**4 - 3)], axis=-1)

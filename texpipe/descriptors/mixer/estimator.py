@@ -56,7 +56,5 @@ class Mixer(Descriptor):
                 ]
             )
 
-        encoders = [
-            paper_encoder(images[0].shape[2], width, settings.patch_size) for width in settings.widths
-        ]
+        encoders = [paper_encoder(images[0].shape[2], width, settings.patch_size) for width in settings.widths]
         return np.stack(map_moments(finish, images, masks, encoders, settings.patch_size, self.device))

@@ -35,9 +35,7 @@ def map_moments(
 
     def complete(result: tuple[PatchStatistics, list[Sums]]) -> Result:
         statistics, sums = result
-        return finish(
-            [branch_moments(*pair, statistics) for pair in zip(sums, centres, strict=True)], statistics
-        )
+        return finish([branch_moments(*pair, statistics) for pair in zip(sums, centres, strict=True)], statistics)
 
     pairs = list(zip(images, masks, strict=True))
     # The solves are small, and BLAS threads would only compete with ours.
@@ -54,7 +52,5 @@ def map_moments(
             size = min(256, max(1, pixels_per_pass(encoders, device) // (shape[0] * shape[1])))
             for start in range(0, len(alike), size):
                 part = slice(start, start + size)
-                results += thread_map(
-                    complete, batch_sums(alike[part], kept[part], encoders, patch_size, device)
-                )
+                results += thread_map(complete, batch_sums(alike[part], kept[part], encoders, patch_size, device))
         return results

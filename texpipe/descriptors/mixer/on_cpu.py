@@ -37,18 +37,12 @@ def image_sums(
     bands = band_rows(image.shape, _BAND_PIXELS)
 
     def load(rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        band = np.subtract(
-            padded_band(image, rows, patch_size).transpose(2, 0, 1), origin[:, None, None], order="C"
-        )
-        return band, np.ones((rows.stop - rows.start, image.shape[1]), bool) if mask is None else mask[
-            rows
-        ].copy()
+        band = np.subtract(padded_band(image, rows, patch_size).transpose(2, 0, 1), origin[:, None, None], order="C")
+        return band, np.ones((rows.stop - rows.start, image.shape[1]), bool) if mask is None else mask[rows].copy()
 
     totals = np.sum(thread_map(lambda rows: patch_sums(*load(rows), patch_size), bands, threads), axis=0)
     count = image[..., 0].size if mask is None else int(mask.sum())
-    statistics = patch_statistics(
-        count, totals[0].reshape(channels, -1), totals[1].reshape(channels, -1), origin
-    )
+    statistics = patch_statistics(count, totals[0].reshape(channels, -1), totals[1].reshape(channels, -1), origin)
     shape = (channels, patch_size, patch_size)
     mean, scale = (statistics.mean - origin[:, None]).reshape(shape), statistics.scale.reshape(shape)
 

@@ -19,9 +19,7 @@ def pixels_per_pass(encoders: Sequence[Encoder], device: str) -> int:
     """How many pixels fit on the device at once."""
     return batch_size(
         device,
-        max(
-            16 * heads * (width + 2 * inputs) for heads, width, inputs in (e.weights.shape for e in encoders)
-        ),
+        max(16 * heads * (width + 2 * inputs) for heads, width, inputs in (e.weights.shape for e in encoders)),
     )
 
 
@@ -63,25 +61,18 @@ def batch_sums(
             weight = torch.from_numpy(kept[:, rows]).to(device).reshape(len(images), 1, 1, -1)
             yield patches.flatten(4).flatten(2, 3) * weight, weight
 
-    totals = np.sum(
-        [torch.stack([x.sum(-1), x.square().sum(-1)]).cpu().numpy() for x, _ in patches_by_band()], axis=0
-    )
-    statistics = [
-        patch_statistics(*values) for values in zip(kept.sum(axis=(1, 2)), *totals, origins, strict=True)
-    ]
+    totals = np.sum([torch.stack([x.sum(-1), x.square().sum(-1)]).cpu().numpy() for x, _ in patches_by_band()], axis=0)
+    statistics = [patch_statistics(*values) for values in zip(kept.sum(axis=(1, 2)), *totals, origins, strict=True)]
     mean = torch.from_numpy(np.stack([each.mean for each in statistics]) - origins[..., None]).to(device)
     scale = torch.from_numpy(np.stack([each.scale for each in statistics])).to(device)
     running = [[torch.zeros((), device=device)] * len(Sums._fields) for _ in encoders]
     for patches, weight in patches_by_band():
-        patches = functional.pad(
-            ((patches - mean[..., None]) / scale[..., None]).float(), (0, 0, 1, 0), value=-1
-        )
+        patches = functional.pad(((patches - mean[..., None]) / scale[..., None]).float(), (0, 0, 1, 0), value=-1)
         patches = functional.pad(patches * weight, (0, -patches.shape[-1] % _TILE))
         tiles = patches.mT.unflatten(2, (-1, _TILE)).contiguous()
         for sums, encoder in zip(running, encoders, strict=True):
             sums[:] = [old + new for old, new in zip(sums, _encode(tiles, encoder), strict=True)]
     on_host = [[part.cpu().numpy() for part in sums] for sums in running]
     return [
-        (each, [Sums(*(part[index] for part in sums)) for sums in on_host])
-        for index, each in enumerate(statistics)
+        (each, [Sums(*(part[index] for part in sums)) for sums in on_host]) for index, each in enumerate(statistics)
     ]

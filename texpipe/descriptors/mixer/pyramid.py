@@ -34,9 +34,7 @@ def _whole_patches(image: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.
     rows = mask[:-2] & mask[1:-1] & mask[2:]
     inner = np.zeros_like(mask)
     inner[1:-1, 1:-1] = rows[:, :-2] & rows[:, 1:-1] & rows[:, 2:]
-    return (
-        (image, inner) if inner.any() else (np.where(mask[..., None], image, image[mask].mean(axis=0)), mask)
-    )
+    return (image, inner) if inner.any() else (np.where(mask[..., None], image, image[mask].mean(axis=0)), mask)
 
 
 class PyramidMixer(Descriptor):
@@ -63,10 +61,7 @@ class PyramidMixer(Descriptor):
             return np.concatenate(
                 [
                     compress(
-                        [
-                            summarise(solve_decoders(moments[0][name], gamma * statistics.count))
-                            for name in branches
-                        ]
+                        [summarise(solve_decoders(moments[0][name], gamma * statistics.count)) for name in branches]
                     )
                     for gamma in settings.gammas
                 ]

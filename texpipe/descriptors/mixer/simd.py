@@ -48,9 +48,7 @@ def multiply_block(_: Any, left: Any, right: Any, out: Any, row: Any, column: An
             for index, total in zip(rows, sums, strict=True):
                 scalar = builder.load(address(0, [index, loop.index], ir.FloatType()))
                 single = builder.insert_element(ir.Constant(vector, None), scalar, ir.IntType(32)(0))
-                product = builder.fmul(
-                    builder.shuffle_vector(single, single, lanes), values, flags=["contract"]
-                )
+                product = builder.fmul(builder.shuffle_vector(single, single, lanes), values, flags=["contract"])
                 builder.store(builder.fadd(builder.load(total), product, flags=["contract"]), total)
         for index, total in zip(rows, sums, strict=True):
             result = builder.load(total)

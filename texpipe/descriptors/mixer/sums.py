@@ -63,7 +63,5 @@ def branch_moments(sums: Sums, centres: np.ndarray, statistics: PatchStatistics)
     mixed_gram, mixed_centre = sums.grams[-1:] / channels**2, centres.mean(axis=0, keepdims=True)
     return {
         "direct": _moments(sums.grams[:-1], sums.direct, centres, count, mean, scale),
-        "mixed": _moments(
-            mixed_gram, crossed[None], mixed_centre, count, mean.reshape(1, -1), scale.reshape(1, -1)
-        ),
+        "mixed": _moments(mixed_gram, crossed[None], mixed_centre, count, mean.reshape(1, -1), scale.reshape(1, -1)),
     }

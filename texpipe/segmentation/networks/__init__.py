@@ -13,8 +13,6 @@ ARCHITECTURES = {
     "fcnt": Architecture("FCNT", "texpipe.segmentation.networks.fcnt:FCNT"),
     "unet": Architecture("U-Net", "texpipe.segmentation.networks.unet:UNet"),
     "da": Architecture("DA", "texpipe.segmentation.networks.attention:DeepAttention"),
-    "siamese": Architecture(
-        "Siamese-Net", "texpipe.segmentation.networks.siamese:SiameseNet", grey_only=True
-    ),
+    "siamese": Architecture("Siamese-Net", "texpipe.segmentation.networks.siamese:SiameseNet", grey_only=True),
     "pspnet": Architecture("PSP-Net", "texpipe.segmentation.networks.pspnet:PSPNet"),
 }

@@ -22,9 +22,7 @@ class DeepAttention(Network):
         super().__init__()
         self.blocks = nn.ModuleList([*vgg_blocks(inputs, width), convs(8 * width, 8 * width, 3)])
         chains = ([4, 2, 1], [8, 4, 2, 1], [8, 8, 4, 2, 1])
-        self.decoders = nn.ModuleList(
-            _decoder([width * factor for factor in chain], classes) for chain in chains
-        )
+        self.decoders = nn.ModuleList(_decoder([width * factor for factor in chain], classes) for chain in chains)
         self.fuse = nn.Conv2d(3 * classes, classes, 3, padding=1)
         with torch.no_grad():  # Start as the mean of the three.
             self.fuse.weight.zero_()[:, :, 1, 1] = torch.eye(classes).repeat(1, 3) / 3

@@ -52,9 +52,7 @@ def pixel_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
 def normalised(layer: nn.Conv2d | nn.ConvTranspose2d, relu: bool = True) -> nn.Sequential:
     with torch.no_grad():
         layer.weight.mul_(INITIAL_SCALE)
-    return nn.Sequential(
-        layer, nn.BatchNorm2d(layer.out_channels), nn.ReLU(inplace=True) if relu else nn.Identity()
-    )
+    return nn.Sequential(layer, nn.BatchNorm2d(layer.out_channels), nn.ReLU(inplace=True) if relu else nn.Identity())
 
 
 def conv(inputs: int, outputs: int, size: int = 3, relu: bool = True, **options: Any) -> nn.Sequential:

@@ -14,13 +14,9 @@ class _Bottleneck(nn.Module):
         super().__init__()
         last = conv(width, 4 * width, 1, relu=False)
         nn.init.constant_(last.get_parameter("1.weight"), 0.1)  # Blocks start near the identity.
-        self.body = nn.Sequential(
-            conv(inputs, width, 1), conv(width, width, stride=stride, dilation=dilation), last
-        )
+        self.body = nn.Sequential(conv(inputs, width, 1), conv(width, width, stride=stride, dilation=dilation), last)
         keeps_shape = inputs == 4 * width and stride == 1
-        self.shortcut = (
-            nn.Identity() if keeps_shape else conv(inputs, 4 * width, 1, relu=False, stride=stride)
-        )
+        self.shortcut = nn.Identity() if keeps_shape else conv(inputs, 4 * width, 1, relu=False, stride=stride)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         return functional.relu(self.body(inputs) + self.shortcut(inputs))
@@ -58,9 +54,7 @@ class PSPNet(Network):
 
     def _scores(self, early: torch.Tensor) -> torch.Tensor:
         maps = self.late(early)
-        pooled = [
-            functional.interpolate(level(maps), maps.shape[2:], mode="bilinear") for level in self.pyramid
-        ]
+        pooled = [functional.interpolate(level(maps), maps.shape[2:], mode="bilinear") for level in self.pyramid]
         return enlarge(self.head(torch.cat([maps, *pooled], dim=1)).contiguous(), self.stride)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:

@@ -33,9 +33,7 @@ class SiameseNet(Network):
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
         # Minus the squared distance, less the embedding's own norm, which all classes share.
         means = self.class_means
-        closeness = functional.conv2d(
-            self.embed(inputs), 2 * means[:, :, None, None], -means.square().sum(dim=1)
-        )
+        closeness = functional.conv2d(self.embed(inputs), 2 * means[:, :, None, None], -means.square().sum(dim=1))
         return enlarge(closeness, self.stride)
 
     def loss(self, inputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -52,7 +50,5 @@ class SiameseNet(Network):
         squared = (norms[:, None] + norms - 2 * embeddings @ embeddings.T).clamp(min=1e-8)
         same = members.T @ members
         pull = (same * squared).sum() / same.sum()
-        push = ((1 - same) * functional.relu(1 - squared.sqrt()).square()).sum() / (1 - same).sum().clamp(
-            min=1
-        )
+        push = ((1 - same) * functional.relu(1 - squared.sqrt()).square()).sum() / (1 - same).sum().clamp(min=1)
         return pull + push

@@ -14,12 +14,8 @@ class UNet(Network):
         widths = [width * 2**level for level in range(5)]
         skipped = [self.stem.channels, *widths[1:]]
         self.down = nn.ModuleList(convs(skipped[level], widths[level + 1], 2) for level in range(4))
-        self.up = nn.ModuleList(
-            nn.ConvTranspose2d(widths[level + 1], widths[level], 2, 2) for level in range(4)
-        )
-        self.join = nn.ModuleList(
-            convs(skipped[level] + widths[level], widths[level], 2) for level in range(4)
-        )
+        self.up = nn.ModuleList(nn.ConvTranspose2d(widths[level + 1], widths[level], 2, 2) for level in range(4))
+        self.join = nn.ModuleList(convs(skipped[level] + widths[level], widths[level], 2) for level in range(4))
         self.score = Score(width, classes)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:

@@ -22,9 +22,7 @@ def describe_shard(
     shard: Path, descriptor: str, descriptor_settings: dict[str, Any], device: str, features: Path
 ) -> None:
     record = read_json(shard)
-    images = read_samples(
-        (Sample(**image["sample"]) for image in record["images"]), Margin(*record["margin"])
-    )
+    images = read_samples((Sample(**image["sample"]) for image in record["images"]), Margin(*record["margin"]))
     described = describe(
         images,
         make_descriptor(descriptor, descriptor_settings, device),
@@ -83,9 +81,7 @@ def load_examples(examples: Path, features: Path) -> tuple[dict[str, Any], Descr
         record,
         described,
         names,
-        Pieces(
-            classes, np.array(record["sources"])[described.images], described.images, strips_of(described)
-        ),
+        Pieces(classes, np.array(record["sources"])[described.images], described.images, strips_of(described)),
     )
 
 

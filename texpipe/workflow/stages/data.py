@@ -64,6 +64,4 @@ def tiles(dataset: str, check_hash: bool, manifest: Path, packed: Path) -> None:
 
 def problem(dataset: str, number: int, check_hash: bool, manifest: Path, problem: Path) -> None:
     problem_set = PROBLEM_SETS[dataset]
-    load_problem(problem_set, SOURCES[problem_set.source], load_manifest(manifest), number, check_hash).save(
-        problem
-    )
+    load_problem(problem_set, SOURCES[problem_set.source], load_manifest(manifest), number, check_hash).save(problem)

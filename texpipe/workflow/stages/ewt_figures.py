@@ -31,9 +31,7 @@ def draw(
 
     def case(index: int) -> ewt_figures.Case:
         maps = [load_h5(paths[index], "labels")[0] for paths in (predictions, refined)]
-        return ewt_figures.Case(
-            Problem.load(problems[index]), maps[0], maps[1], pd.DataFrame(read_json(scores[index]))
-        )
+        return ewt_figures.Case(Problem.load(problems[index]), maps[0], maps[1], pd.DataFrame(read_json(scores[index])))
 
     records = pd.DataFrame([record for path in scores for record in read_json(path)])
     method, worst = ewt_figures.worst_problems(records)

@@ -24,9 +24,7 @@ def _features(problem: Problem, bank: Path, energy: Energy, device: str) -> Curv
     return CurveletFeatures(CurveletBank(**boundaries, device=device), energy, value_channels(problem))
 
 
-def _mosaic_sets(
-    problem: Problem, mosaics: Path, features: CurveletFeatures | None, device: str
-) -> list[MosaicSet]:
+def _mosaic_sets(problem: Problem, mosaics: Path, features: CurveletFeatures | None, device: str) -> list[MosaicSet]:
     """The training set and the validation set."""
     arrays, _ = load_h5(mosaics, "mosaics")
     textures = [as_tensor(texture, device) for texture in problem.textures]
@@ -57,11 +55,7 @@ def _map_features(cache: Path) -> np.ndarray:
     """Crops are scattered rows, which a memory map reads much faster than HDF5 does."""
     with open_h5(cache, "curvelet features") as file:
         stored = file["features"]
-        return (
-            np.memmap(cache, stored.dtype, "c", stored.id.get_offset(), stored.shape)
-            if len(stored)
-            else np.empty(0)
-        )
+        return np.memmap(cache, stored.dtype, "c", stored.id.get_offset(), stored.shape) if len(stored) else np.empty(0)
 
 
 def train(

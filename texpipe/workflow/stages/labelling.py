@@ -33,9 +33,7 @@ def label_images(model: Any, record: dict[str, Any], probabilities: bool, folder
                     create_h5(folder / "probabilities" / f"{stem}.h5", "probabilities", {"classes": names})
                 )
                 chunks = (*np.minimum(image.shape[:2], 128), len(names))
-                stored = file.create_dataset(
-                    "probabilities", (*image.shape[:2], len(names)), np.float32, chunks=chunks
-                )
+                stored = file.create_dataset("probabilities", (*image.shape[:2], len(names)), np.float32, chunks=chunks)
             labels = model.predict(image, mask, stored)
         write_label_png(folder / "labels" / f"{stem}.png", labels)
         picture = overlay(image, labels, names)
@@ -45,17 +43,13 @@ def label_images(model: Any, record: dict[str, Any], probabilities: bool, folder
         if number < SHOWN:
             result["preview"] = preview_uri(picture, 380)
         if sample.label_map:
-            truth = truth_indices(
-                sample.label_map, LabelRule(*record["rule"]), record["names"], record["by_name"]
-            )
+            truth = truth_indices(sample.label_map, LabelRule(*record["rule"]), record["names"], record["by_name"])
             result["scores"] = segmentation_scores(labels, np.where(labels < 0, np.int16(-1), truth))
         results.append(result)
     return results
 
 
-def summarise_labels(
-    results: list[Result], names: list[str], pixel_size: float | None, unit: str, page: Path
-) -> None:
+def summarise_labels(results: list[Result], names: list[str], pixel_size: float | None, unit: str, page: Path) -> None:
     """Write the report, and the tables beside it."""
     folder = page.parent
     write_csv(folder / "classes.csv", ["index", "name"], enumerate(names))
@@ -75,8 +69,6 @@ def summarise_labels(
     )
     write_csv(folder / "areas.csv", header, rows)
     if "scores" in results[0]:
-        scored = (
-            [result["path"], *np.round(list(result["scores"].values()), 4).tolist()] for result in results
-        )
+        scored = ([result["path"], *np.round(list(result["scores"].values()), 4).tolist()] for result in results)
         write_csv(folder / "scores.csv", ["path", *results[0]["scores"]], scored)
     write_page(page, "Texture segmentation", sections(results, names, pixel_size, unit))

@@ -31,10 +31,7 @@ def describe(
         images, labels = file["images"][start : start + count], file["labels"].asstr()[start : start + count]
 
     def finish(moments: list[dict[str, Moments]], _: PatchStatistics) -> list[list[np.ndarray]]:
-        return [
-            [summarise(solve_decoders(moments[0][name], gamma)) for gamma in gammas[name]]
-            for name in BRANCHES
-        ]
+        return [[summarise(solve_decoders(moments[0][name], gamma)) for gamma in gammas[name]] for name in BRANCHES]
 
     encoder = paper_encoder(images.shape[3], width, patch_size)
     direct, mixed = np.swapaxes(
@@ -63,9 +60,7 @@ def _score(features: np.ndarray, labels: np.ndarray, unbiased: bool) -> dict[str
 
 def evaluate_fused(shards: list[Path], dataset: str, unbiased: bool, result: Path) -> None:
     """Late fusion (equation 19) of the widths whose shards are given, width by width."""
-    widths = [
-        _join(list(group), "features", "labels") for _, group in groupby(shards, lambda shard: shard.parent)
-    ]
+    widths = [_join(list(group), "features", "labels") for _, group in groupby(shards, lambda shard: shard.parent)]
     features, labels = np.hstack([arrays[0] for arrays, _ in widths]), widths[0][0][1]
     record = {"dataset": dataset, "widths": [settings["width"] for _, settings in widths]}
     write_json(result, [record | _score(features, labels, unbiased)])
@@ -77,10 +72,7 @@ def evaluate_branches(shards: list[Path], dataset: str, unbiased: bool, result: 
     common = {"dataset": dataset, "width": settings["width"]}
     write_json(
         result,
-        [
-            common | {"branches": name} | _score(compress(parts), labels, unbiased)
-            for name, parts in choices.items()
-        ],
+        [common | {"branches": name} | _score(compress(parts), labels, unbiased) for name, parts in choices.items()],
     )
 
 

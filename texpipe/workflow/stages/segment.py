@@ -18,9 +18,7 @@ def train(examples: Path, settings: dict[str, Any], seed: int, device: str, key:
     record = read_json(examples)
     samples, rule = [Sample(**sample) for sample in record["samples"]], LabelRule(*record["rule"])
     images, masks = zip(*read_samples(samples, Margin(*record["margin"])), strict=True)
-    labels = [
-        read_label_map(sample.label_map, rule) if sample.label_map else sample.label for sample in samples
-    ]
+    labels = [read_label_map(sample.label_map, rule) if sample.label_map else sample.label for sample in samples]
     segmenter = TextureSegmenter(**settings, random_state=seed, device=device)
     segmenter.fit(images, labels, masks, checkpoint=Path("work", f"checkpoint-{key}.h5"))
     if segmenter.from_maps_ and rule.coding == "colour":
@@ -40,6 +38,4 @@ def label(model: Path, shard: Path, probabilities: bool, device: str, results: P
 
 def summarise(model: Path, results: list[Path], pixel_size: float | None, unit: str, page: Path) -> None:
     names = [str(name) for name in load_h5(model, "segmenter")[0]["classes"]]
-    summarise_labels(
-        [result for path in results for result in read_json(path)], names, pixel_size, unit, page
-    )
+    summarise_labels([result for path in results for result in read_json(path)], names, pixel_size, unit, page)
