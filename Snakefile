@@ -17,11 +17,11 @@ include: "rules/user.smk"
 
 
 rule all:
+    default_target: True
     """Both papers: every table and figure, and the report."""
     input:
         "report.html",
         lambda wildcards: ewt.submissions(),
-    default_target: True
 
 
 rule mixer:

@@ -54,7 +54,10 @@ rule ewt_figures:
         refined=lambda w: ewt.files("refined.h5", [w.dataset]),
         scores=lambda w: ewt.files("scores.json", [w.dataset]),
     output:
-        pictures=[report(f"figures/ewt_{{dataset}}-{view}.png", caption="captions/ewt_figures.rst", category="EWT-FCNT") for view in ewt_plan.VIEWS],
+        pictures=[
+            report(f"figures/ewt_{{dataset}}-{view}.png", caption="captions/ewt_figures.rst", category="EWT-FCNT")
+            for view in ewt_plan.VIEWS
+        ],
         sections=expand("work/sections/figures/ewt_{{dataset}}-{view}.json", view=ewt_plan.VIEWS),
     log:
         "logs/ewt_figures/{dataset}.log",

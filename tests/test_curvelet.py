@@ -71,7 +71,8 @@ def test_coefficients_equal_pyewt_wherever_its_frame_is_tight(case):
     assert is_sound.mean() > 0.25
     ours = CurveletBank(VECTORS[f"{case}.py.omega"], VECTORS[f"{case}.py.theta"]).transform(image)[[0, 1, -1]]
     difference = np.fft.fft2(ours - VECTORS[f"{case}.py.coef"], norm="ortho")
-    assert np.abs(difference[:, is_sound]).max() < 1e-9
+    # Squares that sum to 1 within 1e-12 leave room for filters that differ by 1e-6.
+    assert np.abs(difference[:, is_sound]).max() < 1e-5
 
 
 @given(

@@ -27,7 +27,7 @@ class _Fit:
         self.sizes = np.bincount(classes, minlength=count)
         self.means = class_means(features, classes, count)
         self.residuals = features - self.means[classes]
-        self.divisor = max(len(features) - unbiased * np.count_nonzero(self.sizes), 1)
+        self.divisor = max(len(features) - unbiased * int(np.count_nonzero(self.sizes)), 1)
         deviations = np.sqrt(np.einsum("ij,ij->j", self.residuals, self.residuals) / len(features))
         self.varies = deviations > 1e-14 * np.abs(self.means).max(axis=0)
         self.scales = self.varies / np.where(self.varies, deviations, 1)
@@ -108,6 +108,6 @@ def leave_one_out_lda(features: ArrayLike, labels: ArrayLike, unbiased: bool = T
     must_refit[doubtful[np.argsort(margins)[:affordable]]] = True
 
     predicted = scores.argmax(axis=1)
-    for sample in np.flatnonzero(must_refit):
+    for sample in np.flatnonzero(must_refit).tolist():
         predicted[sample] = _refit(values, classes, len(names), sample, unbiased)
     return names[predicted]

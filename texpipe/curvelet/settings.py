@@ -13,7 +13,7 @@ class Detection(Settings):
     """How boundaries are found on one texture. The defaults are those of pyewt 1.0.0."""
 
     rule: ThresholdRule = "otsu"
-    step: float = Field(0.16, gt=0, le=2)
+    step: float = Field(default=0.16, gt=0, le=2)
     log: bool = False
     remove_mean: bool = False
 

@@ -31,7 +31,7 @@ def thumbnail(image: np.ndarray) -> np.ndarray:
     """A unit vector that survives resizing and lossy saving. Shading, which distinct images share, is removed."""
     for _ in ("rows", "columns"):
         edges = np.linspace(0, len(image), THUMBNAIL + 1).round().astype(int)
-        bands = [image[min(low, high - 1) : max(high, 1)] for low, high in pairwise(edges)]
+        bands = [image[min(low, len(image) - 1) : max(high, low + 1)] for low, high in pairwise(edges)]
         image = np.stack([band.mean(axis=0, dtype=np.float64) for band in bands], axis=1)
     detail = np.diff(np.diff(image.mean(axis=2), axis=0), axis=1)
     return (detail / (np.linalg.norm(detail) or 1)).astype(np.float16)

@@ -39,7 +39,8 @@ def read_sample(sample: Sample, margin: Margin) -> tuple[np.ndarray, np.ndarray 
     if sample.mask:
         mask, opaque, _ = read_picture(sample.mask)
         check_same_size(sample.mask, mask.shape, sample, pixels.shape)
-        is_set = np.atleast_3d(mask).any(axis=2)
+        is_set = np.asarray(np.atleast_3d(mask).any(axis=2))
+        # A mask painted in black on a transparent layer keeps what is painted.
         inside &= is_set if opaque is None else opaque & (is_set | ~is_set[opaque].any())
     if not inside.any():
         raise InputError(

@@ -123,7 +123,7 @@ def table4(records: pd.DataFrame, **context: Any) -> Table:
 
 def claim(records: pd.DataFrame, missing: Mapping[str, str], budget: str, training: str) -> Table:
     """The paper's claim, that curvelet features beat pixels for each network, problem by problem."""
-    rows = []
+    rows: list[Row] = []
     for dataset, group in records[records.refined].groupby("dataset", sort=False) if len(records) else ():
         accuracy = group.pivot_table("CO", "problem", "method", sort=False)
         for network in (name for name in accuracy if f"ewt_{name}" in accuracy):

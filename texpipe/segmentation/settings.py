@@ -15,7 +15,7 @@ class Optimiser(Settings):
     weight_decay: NonNegativeFloat = 1e-4
     betas: tuple[float, float] = (0.95, 0.999)
     schedule: Literal["constant", "one_cycle"] = "constant"
-    averaging: float = Field(0.1, ge=0, le=1)
+    averaging: float = Field(default=0.1, ge=0, le=1)
 
 
 class Schedule(Settings):

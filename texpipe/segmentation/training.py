@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -74,7 +75,7 @@ class Trainer:
             self._step(step, draw_batch)
             torch._foreach_lerp_(averaged, current, 1 / max(1, self.settings.averaging * step))
             if step % interval == 0 or step == self.steps:
-                self.curve.append([step, np.mean(self.losses[-interval:]), _accuracy(self.result, validation)])
+                self.curve.append([step, fmean(self.losses[-interval:]), _accuracy(self.result, validation)])
                 log.info("step %d: loss %.4f, validation accuracy %.4f", *self.curve[-1])
             if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
                 self._save(checkpoint)

@@ -125,7 +125,7 @@ class EwtExperiments(Settings):
     grey_masks: Literal["noise", "voronoi"] = "noise"
     jitter: Jitter = Jitter()
     optimiser: Optimiser = Optimiser()
-    refinement: float = Field(0.005, ge=0, lt=1)
+    refinement: float = Field(default=0.005, ge=0, lt=1)
 
 
 def _as_margin(value: Any) -> Any:
@@ -153,7 +153,7 @@ class Segment(SegmenterSettings):
 
 class Config(Settings):
     output: str = "results"
-    device: str = Field("auto", pattern=DEVICE_PATTERN)
+    device: str = Field(default="auto", pattern=DEVICE_PATTERN)
     seed: NonNegativeInt = 0
     data: Data = Data()
     region: Region = Region()

@@ -1,5 +1,7 @@
 """The files and jobs of the EWT-FCNT paper's experiments."""
 
+from typing import Any
+
 from texpipe.datasets.registry import PROBLEM_SETS
 from texpipe.segmentation.networks import ARCHITECTURES
 from texpipe.segmentation.settings import Schedule
@@ -32,7 +34,8 @@ class EwtPlan:
         self.training_threads = max(1, self.budget.width // 16)
 
     def datasets(self, experiments: list[str] | None = None) -> tuple[list[str], dict[str, str]]:
-        chosen, missing = [], {}
+        chosen: list[str] = []
+        missing: dict[str, str] = {}
         for experiment in experiments or _MOSAIC_SIDES:
             sources = {name: each.source for name, each in PROBLEM_SETS.items() if each.experiment == experiment}
             present, absent = self.availability.choose(sources, self.settings.datasets)
@@ -74,7 +77,7 @@ class EwtPlan:
         figures = [f"figures/ewt_{dataset}-{view}" for dataset in self.datasets()[0] for view in VIEWS]
         return [*(f"tables/{name}" for name in TABLES), *figures]
 
-    def _features(self, dataset: str) -> dict[str, object]:
+    def _features(self, dataset: str) -> dict[str, Any]:
         energy = self.settings.colour_energy if PROBLEM_SETS[dataset].colour else self.settings.grey_energy
         return {"energy": energy, "device": self.config.device}
 
@@ -95,7 +98,7 @@ class EwtPlan:
     def features_job(self, dataset: str) -> str:
         return job("ewt_training:cache_features", cache_gb=self.budget.cache_gb, **self._features(dataset))
 
-    def _method(self, dataset: str, method: str) -> dict[str, object]:
+    def _method(self, dataset: str, method: str) -> dict[str, Any]:
         location = ARCHITECTURES[method.removeprefix("ewt_")].location
         features = self._features(dataset) if method.startswith("ewt_") else {"device": self.config.device}
         return {"uses": [location], "architecture": location, **features}
@@ -106,7 +109,7 @@ class EwtPlan:
             schedule={name: getattr(self.budget, name) for name in Schedule.model_fields},
             optimiser=self.settings.optimiser,
             seed=self.config.seed,
-            **self._method(dataset, method),  # type: ignore[arg-type]
+            **self._method(dataset, method),
         )
 
     def predict_job(self, dataset: str) -> str:

@@ -41,6 +41,7 @@ _INFORMATIVE = frozenset(
         "--help",
     }
 )
+_NEARLY_FULL_BYTES = 1 << 20
 
 
 class WorkflowError(RuntimeError):
@@ -85,7 +86,8 @@ def _failure(folder: Path, log: Path) -> Exception:
         f"Unknown target {name!r}. List the targets with: texpipe reproduce -- --list-target-rules"
         for name in re.findall(r"No rule to produce (\S+)", text)
     ]
-    if "No space left on device" in text:
+    # On a full disk, a job may not even manage to say so.
+    if "No space left on device" in text or shutil.disk_usage(folder).free < _NEARLY_FULL_BYTES:
         messages.append(f"The disk is full at {folder}. Free some space and run the same command again.")
     if messages:
         return InputError("\n".join(dict.fromkeys(messages)))

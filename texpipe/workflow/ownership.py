@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from texpipe.errors import InputError, refuse
 from texpipe.store import atomic, read_json, remove_partial_files, write_json
@@ -37,7 +38,7 @@ class Ledger:
         self.output, self.path = output, output / WORK / "ledger.json"
         self.job, self.inputs = job, sorted(str(path.resolve()) for path in inputs)
         self.is_new = not self.path.exists()
-        earlier = {"job": job, "inputs": [], "files": {}} if self.is_new else read_json(self.path)
+        earlier: dict[str, Any] = {"job": job, "inputs": [], "files": {}} if self.is_new else read_json(self.path)
         # Adding inputs continues a job. Dropping one would discard its results, so that makes another job.
         if earlier["job"] != job or not all(
             any(Path(old).is_relative_to(new) for new in self.inputs) for old in earlier["inputs"]
@@ -62,7 +63,7 @@ class Ledger:
         write_json(self.path, {"job": self.job, "inputs": self.inputs, "files": self.files})
 
     def publish(self, names: Mapping[str, Path]) -> None:
-        """Copy files to their `names` in the output folder, and withdraw what earlier runs wrote and this one did not."""
+        """Copy files to their `names` in the output folder, and withdraw what only earlier runs wrote."""
         self.check_free(names)
         fresh = {name: _signature(source) for name, source in names.items()}
         # Both versions are on record while copying, so that a killed run leaves nothing that looks foreign.

@@ -37,7 +37,7 @@ def _aligned(rows: int, columns: int) -> np.ndarray:
 def _multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray, rows: int, depth: int, lower: bool) -> None:
     for column in range(0, right.shape[1], COLUMNS):
         for row in range(column // ROWS * ROWS if lower else 0, rows, ROWS):
-            multiply_block(left, right, out, row, column, depth)  # type: ignore[call-arg]
+            multiply_block(left, right, out, row, column, depth)
 
 
 @njit(**FAST)

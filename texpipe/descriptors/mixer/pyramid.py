@@ -61,7 +61,7 @@ class PyramidMixer(Descriptor):
             return np.concatenate(
                 [
                     compress(
-                        [summarise(solve_decoders(moments[0][name], gamma * statistics.count)) for name in branches]
+                        [summarise(solve_decoders(moments[0][name], gamma * statistics.pixels)) for name in branches]
                     )
                     for gamma in settings.gammas
                 ]

@@ -12,13 +12,13 @@ Width = Annotated[int, Field(ge=1, le=4096)]
 
 
 class MixerSettings(Settings):
-    widths: tuple[Width, ...] = Field((39, 109), min_length=1)
+    widths: tuple[Width, ...] = Field(default=(39, 109), min_length=1)
     gamma_direct: PositiveFloat = 1.0
     gamma_mixed: PositiveFloat = 1.0
     patch_size: Odd = 3
-    branches: tuple[Branch, ...] = Field(BRANCHES, min_length=1)
+    branches: tuple[Branch, ...] = Field(default=BRANCHES, min_length=1)
 
 
 class PyramidSettings(Settings):
-    widths: tuple[Width, ...] = Field((47, 31, 31), min_length=1)
-    gammas: tuple[PositiveFloat, ...] = Field((1e-4, 1e-2, 1.0), min_length=1)
+    widths: tuple[Width, ...] = Field(default=(47, 31, 31), min_length=1)
+    gammas: tuple[PositiveFloat, ...] = Field(default=(1e-4, 1e-2, 1.0), min_length=1)

@@ -72,7 +72,7 @@ def _power_of_two(_: Any, exponent: Any) -> Any:
 
 
 # Minimax coefficients of 2^x on [-1/2, 1/2], highest first; the error is below float32's rounding.
-_EXP2 = tuple(np.float32([1.535336e-4, 1.339887e-3, 9.618437e-3, 5.550332e-2, 2.402265e-1, 6.931472e-1, 1]))
+_EXP2 = tuple(np.array([1.535336e-4, 1.339887e-3, 9.618437e-3, 5.550332e-2, 2.402265e-1, 6.931472e-1, 1], np.float32))
 
 
 @njit(**FAST)
@@ -86,4 +86,4 @@ def sigmoid_of_exponents(values: np.ndarray) -> None:
         power = _EXP2[0]
         for term in range(1, len(_EXP2)):
             power = power * part + _EXP2[term]
-        values[index] = np.float32(1) / (np.float32(1) + power * _power_of_two(whole))  # type: ignore[call-arg]
+        values[index] = np.float32(1) / (np.float32(1) + power * _power_of_two(whole))

@@ -10,7 +10,7 @@ from texpipe.descriptors.mixer.weights import NORM_EPSILON
 class PatchStatistics(NamedTuple):
     """The pixel count, and each patch position's mean and divisor (C, J * J) in equation 9."""
 
-    count: int
+    pixels: int
     mean: np.ndarray
     scale: np.ndarray
 

@@ -32,7 +32,7 @@ def value_channels(problem: Problem) -> list[np.ndarray]:
 
 
 def detect(problem: Path, detection: Detection, boundaries: Path) -> None:
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for index, texture in enumerate(value_channels(Problem.load(problem))):
         for axis, partition in zip(AXES, partition_image(texture, detection), strict=True):
             arrays |= {f"{index}/{axis}/{name}": value for name, value in partition._asdict().items()}
