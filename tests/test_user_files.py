@@ -7,9 +7,10 @@ from PIL import Image
 
 from texpipe import InputError
 from texpipe.datasets.folders import labelled_images, output_stems, segmentation_examples
-from texpipe.datasets.label_maps import LabelRule, check_label_map, choose_coding, read_label_map
+from texpipe.datasets.label_maps import LabelRule, choose_coding, doubtful_maps, read_label_map, summarise_label_map
 from texpipe.datasets.manifest import Sample
 from texpipe.datasets.sheets import read_sheet
+from texpipe.errors import refuse
 from texpipe.report.sections import Grid
 from texpipe.report.tables import Table
 
@@ -104,7 +105,9 @@ def paletted(path, indices, colours):
 
 def classes_of(*paths, unlabelled=None):
     rule = LabelRule(choose_coding([str(path) for path in paths]), unlabelled)
-    return [check_label_map(path, read_label_map(str(path), rule), rule) for path in paths]
+    maps = [summarise_label_map(path, read_label_map(str(path), rule)) for path in paths]
+    refuse(doubtful_maps(maps, rule))
+    return [each.classes for each in maps]
 
 
 def test_labels_keep_their_values_indices_or_colours(tmp_path):
@@ -135,6 +138,12 @@ def test_transparent_pixels_are_unlabelled_and_0_stays_a_class(tmp_path):
 
 def test_a_solid_object_on_class_0_is_a_full_map(tmp_path):
     assert classes_of(save(tmp_path / "a.png", np.pad(np.ones((30, 30), np.uint8), 35))) == [[0, 1]]
+
+
+def test_patches_of_several_classes_on_0_need_the_option_even_in_separate_files(tmp_path):
+    paths = [save(tmp_path / f"{value}.png", np.pad(np.full((30, 30), value, np.uint8), 35)) for value in (1, 2)]
+    with pytest.raises(InputError, match="--unlabelled 0"):
+        classes_of(*paths)
 
 
 def test_text_stays_text_in_latex():

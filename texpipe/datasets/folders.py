@@ -80,7 +80,8 @@ def _by_subfolder(root: Path, problems: list[str]) -> tuple[list[Sample], list[P
         raise InputError(f"{root} is not a folder. Give a folder of examples.")
     depth = len(root.parts)
     samples = [_sample(path, label=_text(path.parts[depth])) for path in images if len(path.parts) > depth + 1]
-    empty = [path for path in _subfolders(root) if _text(path.name) not in {sample.label for sample in samples}]
+    labels = {sample.label for sample in samples}
+    empty = [path for path in _subfolders(root) if _text(path.name) not in labels]
     problems += [f"{path}: no images in this class's folder. Add some, or remove it." for path in empty if images]
     return samples, [path for path in images if len(path.parts) == depth + 1]
 

@@ -12,6 +12,8 @@ from texpipe.images import MAX_CLASSES, Picture, read_picture
 
 Coding = Literal["index", "value", "colour"]
 
+_MAX_TINY_CLASSES = 12
+
 
 class LabelRule(NamedTuple):
     """How to read a set of label images. `unlabelled` is a class name, "none", or None if it was not given."""
@@ -87,32 +89,44 @@ def read_label_map(path: str, rule: LabelRule) -> np.ndarray:
     return codes
 
 
-def _is_scribbled(strokes: np.ndarray, codes: np.ndarray) -> bool:
-    """Whether what lies on the dominant value is thin, or is a few separate patches of several classes."""
-    thickness = max(9, min(strokes.shape) // 20)
-    if ndimage.minimum_filter(strokes, thickness, mode="nearest").sum() < 0.1 * strokes.sum():
-        return True
-    return strokes.mean() < 0.2 and len(np.unique(codes[strokes])) > 1
+class MapSummary(NamedTuple):
+    """A training map's classes. If it is mostly black or white, `field` is that code, and the rest are its marks."""
+
+    path: str
+    classes: list[int]
+    field: int | None = None
+    marks_are_thin: bool = False
+    marks_are_few: bool = False
 
 
-def check_label_map(path: str, codes: np.ndarray, rule: LabelRule) -> list[int]:
-    """The classes in a training map, unless its meaning is in doubt."""
+def summarise_label_map(path: str, codes: np.ndarray) -> MapSummary:
     values, counts = np.unique(codes, return_counts=True)
-    classes = values[values >= 0]
-    if len(classes) > MAX_CLASSES or (counts[values >= 0] < np.sort(counts)[-2:][0] / 50).sum() > 12:
-        raise InputError(
-            f"{path}: it has {len(classes)} different values, as smoothed edges give. Draw with a hard brush."
-        )
+    classes = values[values >= 0].tolist()
+    if len(classes) > MAX_CLASSES or (counts[values >= 0] < np.sort(counts)[-2:][0] / 50).sum() > _MAX_TINY_CLASSES:
+        raise InputError(f"{path}: it has {len(classes)} different values, as smoothed edges give. Use a hard brush.")
     field = int(values[counts.argmax()])
-    is_blank = field in (0, 255, 0xFFFF, 0xFFFFFF) and counts.max() > codes.size / 2
-    if rule.unlabelled is None and values[0] >= 0 and is_blank and _is_scribbled(codes != field, codes):
-        name = class_name(field, rule.coding)
-        shown = f"'{name}'" if rule.coding == "colour" else name
-        raise InputError(
-            f"{path}: it looks like strokes on a field of {name}. Pass --unlabelled {shown} if that means unlabelled, "
-            "or --unlabelled none if it is a class."
-        )
-    return classes.tolist()
+    if values[0] < 0 or field not in (0, 255, 0xFFFF, 0xFFFFFF) or counts.max() <= codes.size / 2:
+        return MapSummary(path, classes)
+    marks = codes != field
+    cores = ndimage.minimum_filter(marks, max(9, min(marks.shape) // 20), mode="nearest")
+    return MapSummary(path, classes, field, cores.sum() < 0.1 * marks.sum(), marks.mean() < 0.2)
+
+
+def doubtful_maps(maps: Sequence[MapSummary], rule: LabelRule) -> list[str]:
+    """Complaints about maps whose field could be a class or unlabelled: thin marks, or a few of several classes."""
+    if rule.unlabelled is not None:
+        return []
+    all_classes = {code for each in maps for code in each.classes}
+    all_are_sparse = all(each.marks_are_few for each in maps) and len(all_classes) > 2
+    complaints = []
+    for path, classes, field, are_thin, are_few in maps:
+        if field is not None and (are_thin or all_are_sparse or (are_few and len(classes) > 2)):
+            name = repr(class_name(field, rule.coding)) if rule.coding == "colour" else field
+            complaints.append(
+                f"{path}: it looks like strokes on a field of {name}. Pass --unlabelled {name} if that means "
+                "unlabelled, or --unlabelled none if it is a class."
+            )
+    return complaints
 
 
 def truth_indices(path: str, rule: LabelRule, names: Sequence[str], by_name: bool) -> np.ndarray:

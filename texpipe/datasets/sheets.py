@@ -38,6 +38,8 @@ def read_sheet(sheet: Path, problems: list[str], labelled: bool = True) -> list[
         lines = io.StringIO(sheet.read_text(encoding="utf-8-sig")).readlines()
     except UnicodeDecodeError as error:
         raise InputError(f"{sheet} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+    if any("\0" in line for line in lines):
+        raise InputError(f"{sheet} holds NUL characters, so it is not plain text. Save it as 'CSV UTF-8'.")
     required = {"path", "label"} if labelled else {"path"}
     samples = []
     try:
@@ -62,4 +64,6 @@ def read_sheet(sheet: Path, problems: list[str], labelled: bool = True) -> list[
                 samples.append(Sample(_resolve(sheet, path), label, group, _resolve(sheet, mask), name=path))
     except csv.Error as error:
         raise InputError(f"{sheet} is not a CSV or TSV sheet: {error}.") from error
+    if not samples and not problems:
+        raise InputError(f"{sheet} lists no images. Add a row per image.")
     return samples

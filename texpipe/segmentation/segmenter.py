@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from texpipe.segmentation.examples import UNLABELLED, Example, ExampleMosaics, i
 from texpipe.segmentation.networks.compact import CompactUNet
 from texpipe.segmentation.refinement import refine
 from texpipe.segmentation.settings import EFFORT_STEPS, Effort, Optimiser, SegmenterSettings
-from texpipe.segmentation.tiling import Window, tiles
+from texpipe.segmentation.tiling import Window, steady_probabilities, tile_margin, tiles
 from texpipe.segmentation.training import Trainer
 from texpipe.store import PathLike, save_h5, under_prefix, with_prefix
 
@@ -27,6 +27,7 @@ _OPTIMISER = Optimiser(
 )
 # The network's range of [0, 1] covers this many standard deviations of the training pixels.
 _DEVIATIONS = 8
+_SMOOTHING = 6
 _SAMPLED_PIXELS = 100_000
 
 
@@ -79,7 +80,10 @@ class TextureSegmenter(BaseEstimator):
             trainer = Trainer(network, _OPTIMISER, settings.steps or EFFORT_STEPS[settings.effort], self.random_state)
             trainer.run(ExampleMosaics(examples, self._prepare, self.random_state).batch, checkpoint=checkpoint)
         self.from_maps_ = any(np.ndim(label) for label in labels)
-        self.classes_, self.widths_, self.network_ = classes, _WIDTHS, trainer.result
+        # Label maps may show thin things, which smoothing would erase.
+        self.smoothing_ = 0 if self.from_maps_ else _SMOOTHING
+        self.classes_, self.widths_ = classes, _WIDTHS
+        self.network_ = cast(CompactUNet, trainer.result)
         return self
 
     def _levels(self, examples: Sequence[Example]) -> tuple[np.ndarray, np.ndarray]:
@@ -101,16 +105,16 @@ class TextureSegmenter(BaseEstimator):
             values[~mask] = 0.5  # What the network also sees beyond an image's edge.
         return torch.from_numpy(values).to(resolve_device(self.device)).permute(2, 0, 1).clamp(0, 1)
 
-    def _tile_logits(self, image: np.ndarray, mask: np.ndarray | None) -> Iterator[tuple[Window, torch.Tensor]]:
+    def _tile_probabilities(self, image: np.ndarray, mask: np.ndarray | None) -> Iterator[tuple[Window, torch.Tensor]]:
         box = bounding_box(mask)
         top, left = box[0].start or 0, box[1].start or 0
-        for (rows, columns), window, inner in tiles(image[box].shape, self.network_.reach):  # type: ignore[arg-type]
+        for (rows, columns), window, inner in tiles(image[box].shape, tile_margin(self.network_)):
             inputs = self._prepare(image[box][window], None if mask is None else mask[box][window]) - 0.5
             place = (
                 slice(top + rows.start, top + rows.stop),
                 slice(left + columns.start, left + columns.stop),
             )
-            yield place, self.network_.logits(inputs)[:, inner[0], inner[1]]
+            yield place, steady_probabilities(self.network_, inputs, self.smoothing_)[:, inner[0], inner[1]]
 
     def predict(self, image: np.ndarray, mask: np.ndarray | None = None, probabilities: Any = None) -> np.ndarray:
         """Indices (H, W) into `classes_`, and -1 where `mask` is false.
@@ -122,10 +126,10 @@ class TextureSegmenter(BaseEstimator):
         (mask,) = as_masks([mask], [pixels])
         self.profile_.check([Facts.of(pixels, mask)])
         labels = np.full(pixels.shape[:2], UNLABELLED, np.int16)
-        for place, logits in self._tile_logits(pixels, mask):
-            labels[place] = logits.max(dim=0).indices.cpu().numpy()
+        for place, shares in self._tile_probabilities(pixels, mask):
+            labels[place] = shares.max(dim=0).indices.cpu().numpy()
             if probabilities is not None:
-                tile = logits.softmax(dim=0).permute(1, 2, 0).cpu().numpy()
+                tile = shares.permute(1, 2, 0).cpu().numpy()
                 probabilities[place] = tile if mask is None else tile * mask[place][..., None]
         if mask is not None:
             labels[~mask] = UNLABELLED
@@ -147,6 +151,7 @@ class TextureSegmenter(BaseEstimator):
             "network": "compact_unet",
             "widths": self.widths_,
             "from_maps": self.from_maps_,
+            "smoothing": self.smoothing_,
             "profile": self.profile_._asdict(),
         }
         arrays = {"classes": self.classes_.tolist(), "centre": self.centre_, "spread": self.spread_}
@@ -161,6 +166,7 @@ class TextureSegmenter(BaseEstimator):
             settings["widths"],
             settings["from_maps"],
         )
+        model.smoothing_ = settings["smoothing"]
         network = CompactUNet(model.profile_.channels, len(model.classes_), model.widths_)
         network.load_arrays(under_prefix("weights", arrays))
         model.network_ = network.to(resolve_device(device), memory_format=torch.channels_last).eval()  # type: ignore[call-overload]

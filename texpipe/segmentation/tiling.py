@@ -3,9 +3,18 @@
 from collections.abc import Iterator
 from itertools import product
 
+import numpy as np
+import torch
+
+from texpipe.segmentation.mosaics import blurred
+from texpipe.segmentation.networks.compact import CompactUNet
+
 Window = tuple[slice, slice]
 
-TILE = 1280
+TILE = 1344
+_BORDER = 32
+# Along each axis, these differ modulo 4, and are spread over 16 and 32.
+_SHIFTS = ((0, 0), (17, 7), (10, 26), (27, 13))
 
 
 def tiles(shape: tuple[int, ...], margin: int, side: int = TILE) -> Iterator[tuple[Window, Window, Window]]:
@@ -25,3 +34,24 @@ def tiles(shape: tuple[int, ...], margin: int, side: int = TILE) -> Iterator[tup
 
     for rows, columns in product(spans(shape[0]), spans(shape[1])):
         yield (rows[0], columns[0]), (rows[1], columns[1]), (rows[2], columns[2])
+
+
+def tile_margin(network: CompactUNet) -> int:
+    """Covers the network's reach and the smoothing."""
+    return network.reach + _BORDER
+
+
+def steady_probabilities(network: CompactUNet, inputs: torch.Tensor, smoothing: float) -> torch.Tensor:
+    """Probabilities (N, H, W) for inputs (C, H, W) that hardly depend on where the image was cropped.
+
+    Strided layers answer differently to a shifted image, so several shifts are averaged; and mirrored borders look more
+    like the lost surroundings than padding does. `smoothing` is the sigma of a final blur, in pixels.
+    """
+    height, width = inputs.shape[1:]
+    rows, columns = (np.pad(np.arange(size), (2 * _BORDER, _BORDER), "reflect") for size in (height, width))
+    mirrored = inputs[:, rows][:, :, columns]
+    total = inputs.new_zeros(())
+    for down, across in _SHIFTS:
+        logits = network.logits(mirrored[:, down:, across:])
+        total = total + logits[:, 2 * _BORDER - down :, 2 * _BORDER - across :][:, :height, :width].softmax(dim=0)
+    return blurred(total / len(_SHIFTS), smoothing)

@@ -20,6 +20,7 @@ Examples = tuple[torch.Tensor, torch.Tensor]
 CURVE_FIELDS = ("step", "loss", "validation_accuracy")
 CHECKPOINT_SECONDS = 20
 _CURVE_POINTS = 10
+_NORM_MEMORY = 10
 
 log = logging.getLogger(__name__)
 
@@ -90,6 +91,10 @@ class Trainer:
             torch.cuda.manual_seed_all(torch_seed)
         factor = _rate_factor((step - 1) / self.steps, self.settings.schedule)
         self.optimiser.param_groups[0]["lr"] = self.settings.rate * factor
+        if step <= _NORM_MEMORY:  # Batch norm's starting statistics would linger through a short training.
+            for layer in self.network.modules():
+                if isinstance(layer, torch.nn.BatchNorm2d):
+                    layer.momentum = 1 / step
         loss = self.network.loss(inputs.contiguous(memory_format=torch.channels_last), labels)
         self.optimiser.zero_grad()
         loss.backward()

@@ -13,6 +13,7 @@ from texpipe.datasets.manifest import Sample
 from texpipe.datasets.regions import Margin, read_sample
 from texpipe.device import thread_count, thread_map
 from texpipe.errors import InputError
+from texpipe.images import read_picture
 from texpipe.intensity import Facts, Profile, bounding_box
 from texpipe.progress import progress_bar
 
@@ -48,6 +49,19 @@ def with_masks(samples: list[Sample], mask: str | None, problems: list[str]) -> 
         return samples
     masks = iter(companions([sample for sample in samples if not sample.mask], Path(mask), "mask", problems))
     return [sample if sample.mask else sample._replace(mask=next(masks)) for sample in samples]
+
+
+def with_fitting_masks(samples: list[Sample], mask: str | None) -> list[Sample]:
+    """As `with_masks`, for examples. They are often cut-outs, so a mask of another name or size is not theirs."""
+    if mask is None or not Path(mask).is_file():
+        return with_masks(samples, mask, [])
+
+    def size(path: str) -> tuple[int, ...] | None:
+        picture = collect([], read_picture, path)
+        return picture and picture.pixels.shape[:2]
+
+    wanted = size(mask)
+    return [with_masks([sample], mask, [])[0] if size(sample.path) == wanted else sample for sample in samples]
 
 
 def _inspect(sample: Sample, margin: Margin) -> Inspected:

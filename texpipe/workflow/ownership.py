@@ -43,7 +43,7 @@ class Ledger:
         if earlier["job"] != job or not all(
             any(Path(old).is_relative_to(new) for new in self.inputs) for old in earlier["inputs"]
         ):
-            owner = " ".join([earlier["job"], *earlier["inputs"][:3]])
+            owner = " ".join([earlier["job"].partition(" ")[0], *earlier["inputs"][:3]])
             if earlier["files"] or "reproduce" in (job, earlier["job"]):
                 raise InputError(f"{output} holds the results of another job ({owner}). {_ELSEWHERE}")
         self.files: dict[str, list[list[int]]] = earlier["files"]

@@ -14,10 +14,12 @@ from texpipe.datasets.duplicates import pixel_digest, source_groups
 from texpipe.datasets.folders import output_stems
 from texpipe.datasets.label_maps import (
     LabelRule,
-    check_label_map,
+    MapSummary,
     choose_coding,
     class_name,
+    doubtful_maps,
     read_label_map,
+    summarise_label_map,
     truth_indices,
 )
 from texpipe.datasets.manifest import Sample
@@ -111,10 +113,10 @@ def check_classify(samples: Sequence[Sample], config: Config, problems: list[str
     return _shards(images, common) | {"examples": examples}
 
 
-def _check_map(image: Inspected, rule: LabelRule) -> tuple[list[int], str]:
+def _check_map(image: Inspected, rule: LabelRule) -> tuple[MapSummary, str]:
     codes = read_label_map(image.sample.label_map, rule)
     check_same_size(image.sample.label_map, codes.shape, image.sample, image.shape)
-    return check_label_map(image.sample.label_map, codes, rule), pixel_digest(codes[..., None].astype(np.float32), True)
+    return summarise_label_map(image.sample.label_map, codes), pixel_digest(codes[..., None].astype(np.float32), True)
 
 
 def _check_truth(image: Inspected, rule: LabelRule, names: Sequence[str], by_name: bool) -> str:
@@ -154,7 +156,11 @@ def check_segment(samples: Sequence[Sample], targets: Sequence[Sample], config: 
     contents = [image.content for image in images]
     if has_maps:
         maps = [collect(problems, _check_map, image, rule) for image in images]
-        names = [class_name(code, rule.coding) for code in sorted({code for each in maps if each for code in each[0]})]
+        names = [
+            class_name(code, rule.coding)
+            for code in sorted({code for each in maps if each for code in each[0].classes})
+        ]
+        problems += doubtful_maps([each[0] for each in maps if each], rule)
         contents += [each[1] for each in maps if each]
         if not all(maps):
             names = []  # The truth can't be checked against half a list.

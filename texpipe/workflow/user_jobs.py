@@ -17,7 +17,7 @@ from texpipe.store import write_text
 from texpipe.workflow import user_inputs
 from texpipe.workflow.code_hash import code_hash
 from texpipe.workflow.config import Config
-from texpipe.workflow.inspection import with_masks
+from texpipe.workflow.inspection import with_fitting_masks, with_masks
 from texpipe.workflow.launcher import is_informative, run_workflow
 from texpipe.workflow.ownership import WORK, Ledger, check_apart
 from texpipe.workflow.session import lock_folder
@@ -67,7 +67,9 @@ def _run(
     output, files = Path(config.output), files_of(samples)
     work = output / WORK
     check_apart(output, [*roots, *extra_inputs(config)], files)
-    Ledger(output, job, roots).check_free(products)
+    # Other examples make another model, and so another job.
+    owner = job if job == "features" else f"{job} {roots[0].resolve()}"
+    Ledger(output, owner, roots).check_free(products)
     # Decoding every image again is spared when no file, setting or check has changed.
     state = [
         samples,
@@ -91,7 +93,7 @@ def _run(
         run_workflow(config, work, [job], options)
         if not is_informative(options):
             staged = {name: work / STAGING / _STAGED_AS.get((job, name), name) for name in products}
-            Ledger(output, job, roots).publish(staged)
+            Ledger(output, owner, roots).publish(staged)
 
 
 def classify(root: Path, config: Config, options: Sequence[str]) -> None:
@@ -128,7 +130,7 @@ def features(roots: Sequence[Path], config: Config, options: Sequence[str]) -> N
 
 def segment(root: Path, roots: Sequence[Path], config: Config, options: Sequence[str]) -> None:
     problems: list[str] = []
-    examples = with_masks(segmentation_examples(root, problems), config.region.mask, problems)
+    examples = with_fitting_masks(segmentation_examples(root, problems), config.region.mask)
     targets = find_targets(roots, config, problems)
     products = ["model.h5", *segmentation_files(targets, config)]
 
