@@ -41,11 +41,13 @@ def best_times(*functions: Callable[[], object], repeats: int = 5) -> list[float
 def run_python(arguments: Sequence[object]) -> tuple[float, float]:
     """Seconds that a Python process takes, and the peak memory in MB of it or its largest descendant."""
     start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"Failed: {arguments}")
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    # A child's peak starts at its parent's size, so a small process stands in between.
+    script = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    peak = subprocess.check_output([sys.executable, "-S", "-c", script, sys.executable, *map(str, arguments)])
+    return time.perf_counter() - start, int(peak) / 1024
 
 
 def tile_set(name: str) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,7 @@ from texpipe.curvelet import detect_boundaries
 def main() -> None:
     image = data.gravel().astype(np.float64)
     parameters = pyewt.Default_Params()
-    parameters.option = 1
+    parameters["option"] = 1
     results = []
     (theirs,) = best_times(lambda: results.append(pyewt.ewt2d_curvelet(image, parameters)), repeats=1)
     (ours,) = best_times(lambda: CurveletBank(*detect_boundaries(image), "cpu").transform(image))

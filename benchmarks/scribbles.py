@@ -18,11 +18,11 @@ from sklearn.ensemble import RandomForestClassifier
 from texpipe import TextureSegmenter, read_image
 from texpipe.segmentation.refinement import refine
 
-COVERAGE = 0.045
+COVERAGE = 0.04
 
 
 def scribble(truth: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Wandering strokes, 3 pixels wide and clear of the borders, over 4.5 % of each class."""
+    """Wandering strokes, 3 pixels wide and clear of the borders, over at least 4 % of each class."""
     labels = np.full(truth.shape, -1)
     for value in np.unique(truth):
         depth = ndimage.distance_transform_edt(np.pad(truth == value, 1))[1:-1, 1:-1]

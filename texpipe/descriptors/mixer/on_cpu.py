@@ -6,14 +6,15 @@ from functools import partial
 import numpy as np
 
 from texpipe.descriptors.mixer.bands import band_rows, first_pixel, padded_band
-from texpipe.descriptors.mixer.kernel import band_sums, patch_sums
+from texpipe.descriptors.mixer.kernel import TILE, band_sums, patch_sums
 from texpipe.descriptors.mixer.simd import COLUMNS
 from texpipe.descriptors.mixer.sums import PatchStatistics, Sums, patch_statistics
 from texpipe.descriptors.mixer.weights import Encoder
 from texpipe.device import thread_map
 
 # Fixed, so that the order of additions, and with it the result, does not depend on the thread count.
-_BAND_PIXELS = 1 << 15
+# Small enough that two threads can share a 128 x 128 image.
+_BAND_PIXELS = 44 * TILE
 _BANDS_IN_FLIGHT = 32
 
 
