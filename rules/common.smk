@@ -31,8 +31,8 @@ def plan_of(product):
 
 def curvelet_inputs(wildcards):
     folder = f"work/ewt/{wildcards.dataset}/{wildcards.number}"
-    # The cache changes no result, so rebuilding it for one network must not retrain the others.
-    return {"bank": f"{folder}/bank.h5", "cache": ancient(f"{folder}/features.h5")}
+    # The cache changes no result, so a new cache size must not retrain anything.
+    return {"bank": f"{folder}/bank.h5", "cache": ancient(f"{folder}/features.json")}
 
 
 def dataset_results(name):

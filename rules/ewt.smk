@@ -65,7 +65,7 @@ rule ewt_cache:
         bank="work/ewt/{dataset}/{number}/bank.h5",
         mosaics="work/ewt/{dataset}/{number}/mosaics.h5",
     output:
-        cache=temp("work/ewt/{dataset}/{number}/features.h5"),
+        cache="work/ewt/{dataset}/{number}/features.json",
     log:
         "logs/ewt_cache/{dataset}-{number}.log",
     conda:
@@ -115,6 +115,7 @@ rule ewt_predict:
         predictions="work/ewt/{dataset}/{number}/predictions.h5",
     log:
         "logs/ewt_predict/{dataset}-{number}.log",
+    priority: 2
     conda:
         ENVIRONMENT
     threads: 1

@@ -10,7 +10,7 @@ TARGETS = {
     "ewt_boundaries": lambda w: ewt.files("boundaries.h5"),
     "ewt_banks": lambda w: ewt.files("bank.h5"),
     "ewt_mosaics": lambda w: ewt.files("mosaics.h5"),
-    "ewt_features": lambda w: ewt.files("features.h5"),
+    "ewt_features": lambda w: ewt.files("features.json"),
     "ewt_networks": lambda w: ewt.method_files("network.h5"),
     "ewt_predictions": lambda w: ewt.files("predictions.h5"),
     "ewt_scores": lambda w: ewt.files("scores.json"),

@@ -82,6 +82,8 @@ def test_a_changed_setting_reruns_only_what_follows_it(demo):
         "table": 5,
         "ewt_figures": 2,
     }
+    assert not list(demo.glob("work/ewt/*/*/features.h5"))
+    assert "ewt_train" not in planned("demo", "-o", demo, "--set", "ewt.budgets.smoke.cache_gb=1")
     jobs = planned("demo", "-o", demo, "--set", "ewt.grey_energy.window=3")
     assert (jobs["ewt_cache"], jobs["ewt_train"], jobs["ewt_predict"]) == (
         1,
@@ -106,7 +108,6 @@ def test_changed_code_reruns_its_stages_and_a_reinstall_or_comment_nothing(demo,
     network.write_text(network.read_text().replace("0.4 *", "0.5 *"))
     jobs = planned("demo", "-o", demo, folder=tmp_path)
     assert jobs == {
-        "ewt_cache": 2,
         "ewt_train": 4,
         "ewt_predict": 2,
         "ewt_score": 2,

@@ -15,8 +15,10 @@ from texpipe.segmentation.inputs import MosaicSet, as_tensor, input_channels, ne
 from texpipe.segmentation.networks.base import Inputs, Network
 from texpipe.segmentation.settings import Optimiser, Schedule
 from texpipe.segmentation.training import Trainer
-from texpipe.store import create_h5, load_h5, open_h5, save_h5, under_prefix, with_prefix
+from texpipe.store import create_h5, load_h5, open_h5, read_json, save_h5, under_prefix, with_prefix, write_json
 from texpipe.workflow.stages.ewt import VALIDATION_MOSAICS, value_channels
+
+_CACHE = "features.h5"
 
 
 def _features(problem: Problem, bank: Path, energy: Energy, device: str) -> CurveletFeatures:
@@ -36,26 +38,40 @@ def _build(architecture: str, inputs: list[int], classes: int, width: int) -> Ne
     return pkgutil.resolve_name(architecture)(Inputs(*inputs), classes, width)
 
 
-def cache_features(
-    problem: Path, bank: Path, mosaics: Path, energy: Energy, cache_gb: float, device: str, cache: Path
-) -> None:
-    """Features (n, S, S, K) of as many training mosaics as fit in `cache_gb`; training computes the rest."""
-    task = Problem.load(problem)
-    features = _features(task, bank, energy, device)
-    training, _ = _mosaic_sets(task, mosaics, features, device)
-    shape = (*training.masks.shape[1:], len(features))
-    count = min(len(training), int(cache_gb * 1e9 / (2 * np.prod(shape))))
-    with create_h5(cache, "curvelet features", energy.model_dump()) as file:
-        stored = file.create_dataset("features", (count, *shape), np.float16)
+def _write_cache(path: Path, training: MosaicSet, count: int) -> None:
+    assert training.features is not None
+    with create_h5(path, "curvelet features", training.features.settings.model_dump()) as file:
+        shape = (count, *training.masks.shape[1:], len(training.features))
+        stored = file.create_dataset("features", shape, np.float16)
         for index in range(count):
             stored[index] = training.curvelets(index).contiguous().cpu().numpy()
 
 
-def _map_features(cache: Path) -> np.ndarray:
+def cache_features(
+    problem: Path, bank: Path, mosaics: Path, energy: Energy, cache_gb: float, device: str, cache: Path
+) -> None:
+    """Features (n, S, S, K) of as many training mosaics as fit in `cache_gb`; training computes the rest.
+
+    The declared output `cache` holds just their count. The features go beside it, where `predict` can free them
+    without making Snakemake retrain every network when one of them needs the features again.
+    """
+    task = Problem.load(problem)
+    features = _features(task, bank, energy, device)
+    training, _ = _mosaic_sets(task, mosaics, features, device)
+    count = min(len(training), int(cache_gb * 1e9 / (2 * training.masks[0].size * len(features))))
+    _write_cache(cache.with_name(_CACHE), training, count)
+    write_json(cache, {"mosaics": count})
+
+
+def _map_features(cache: Path, training: MosaicSet) -> np.ndarray:
     """Crops are scattered rows, which a memory map reads much faster than HDF5 does."""
-    with open_h5(cache, "curvelet features") as file:
+    if not (count := read_json(cache)["mosaics"]):
+        return np.empty(0)
+    if not (path := cache.with_name(_CACHE)).exists():
+        _write_cache(path, training, count)
+    with open_h5(path, "curvelet features") as file:
         stored = file["features"]
-        return np.memmap(cache, stored.dtype, "c", stored.id.get_offset(), stored.shape) if len(stored) else np.empty(0)
+        return np.memmap(path, stored.dtype, "c", stored.id.get_offset(), stored.shape)
 
 
 def train(
@@ -85,7 +101,7 @@ def train(
     torch.manual_seed(seed)
     trainer = Trainer(_build(**layout).to(device), optimiser, schedule.steps, seed)  # type: ignore[arg-type]
     if cache:
-        training.cache = _map_features(cache)
+        training.cache = _map_features(cache, training)
     result = trainer.run(
         lambda random: training.batch(random, schedule.batch, schedule.crop),
         [(inputs.float(), labels) for inputs, labels in map(validation.example, range(len(validation)))],
@@ -120,3 +136,4 @@ def predict(
             labels[method] = network.logits(inputs).max(dim=0).indices.byte().cpu().numpy()
             milliseconds[method] = 1000 * (time.perf_counter() - start)
     save_h5(predictions, "labels", labels, milliseconds)
+    predictions.with_name(_CACHE).unlink(missing_ok=True)
