@@ -16,9 +16,9 @@ include: "rules/report.smk"
 include: "rules/user.smk"
 
 
+# Both papers: every table and figure, and the report.
 rule all:
     default_target: True
-    """Both papers: every table and figure, and the report."""
     input:
         "report.html",
         lambda wildcards: ewt.submissions(),

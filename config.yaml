@@ -47,13 +47,22 @@ mixer:
 
 ewt:
   budget: standard
-  # width: the first layer's channels. batch, crop: the squares in one training step.
-  # largest_mosaic: a cap on the side of training mosaics, which is 256 for Table 1 and 512 for Table 3.
-  # cache_gb: disk per problem for training features, freed when its networks are trained.
   budgets:
-    smoke: {width: 4, steps: 30, batch: 4, crop: 64, mosaics: 8, largest_mosaic: 128, grey_problems: 1, prague_problems: 1, cache_gb: 0.1}
-    standard: {width: 8, steps: 600, batch: 4, crop: 128, mosaics: 128, largest_mosaic: 256, grey_problems: 5, prague_problems: 2, cache_gb: 3}
-    paper: {width: 64, steps: 5000, batch: 4, crop: 512, mosaics: 1000, largest_mosaic: 512, grey_problems: 100, prague_problems: 20, cache_gb: 0}
+    standard:
+      width: 8  # The first layer's channels.
+      steps: 600
+      batch: 4
+      crop: 128  # The side of the squares in a batch.
+      mosaics: 128
+      largest_mosaic: 256  # A cap on their side, which is 256 for Table 1 and 512 for Table 3.
+      grey_masks: voronoi  # Table 1's. The paper's noise masks need longer training.
+      grey_problems: 5
+      prague_problems: 2
+      cache_gb: 3  # Disk per problem for training features, freed once its networks have predicted.
+    smoke: {width: 4, steps: 30, batch: 4, crop: 64, mosaics: 8, largest_mosaic: 128,
+            grey_masks: noise, grey_problems: 1, prague_problems: 1, cache_gb: 0.1}
+    paper: {width: 64, steps: 5000, batch: 4, crop: 512, mosaics: 1000, largest_mosaic: 512,
+            grey_masks: noise, grey_problems: 100, prague_problems: 20, cache_gb: 0}
   # Of outex_ss, uiuc, embedded, prague_colour, prague_grey, outex13_mosaics and embedded_colour.
   datasets: []  # Empty: all that can be had.
   networks: [fcnt, unet, da, siamese, pspnet]
@@ -67,7 +76,6 @@ ewt:
   # whitening: image, as in the paper, or dictionary. ridge: a share of the median variance.
   grey_energy: {window: 1, low_pass: false, whitening: image, log: false, ridge: 1.0e-6}
   colour_energy: {window: 19, low_pass: true, whitening: image, log: false, ridge: 1.0e-6}
-  grey_masks: noise  # Table 1's training masks: noise, as in the paper, or voronoi.
   # Bounds per region: log zoom, log contrast, brightness in [0, 1], radians, and sigma in pixels.
   jitter: {zoom: 0.3, contrast: 0.3, brightness: 0.1, rotation: 0.1, blur: 1.5}
   optimiser:

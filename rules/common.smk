@@ -10,6 +10,8 @@ from texpipe.workflow.user_plan import UserPlan
 session = Session(config, Path(workflow.workdir_init))
 settings = session.config
 gpus = gpus_for(settings.device)
+if gpus and "gpu" not in workflow.global_resources:
+    workflow.register_resource("gpu", 1)  # Otherwise every core would put a job on the one card.
 
 STAGE = str(Path(workflow.basedir, "workflow_scripts", "run_stage.py"))
 ENVIRONMENT = str(Path(workflow.basedir, "envs", "texpipe.yaml"))
@@ -23,6 +25,12 @@ data = Availability(settings.data, attempt_download)
 mixer = mixer_plan.MixerPlan(settings, data)
 ewt = ewt_plan.EwtPlan(settings, data)
 user = UserPlan(settings)
+
+PAGES = {
+    "report": ("Mixer and EWT-FCNT", [mixer, ewt]),
+    "mixer_report": ("Mixer", [mixer]),
+    "ewt_report": ("EWT-FCNT", [ewt]),
+}
 
 
 def plan_of(product):
@@ -41,8 +49,7 @@ def dataset_results(name):
 
 
 def report_sections(page):
-    plans = {"report": [mixer, ewt], "mixer_report": [mixer], "ewt_report": [ewt]}[page]
-    return [f"work/sections/{name}.json" for plan in plans for name in plan.sections()]
+    return [f"work/sections/{name}.json" for plan in PAGES[page][1] for name in plan.sections()]
 
 
 wildcard_constraints:

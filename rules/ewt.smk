@@ -59,7 +59,7 @@ rule ewt_design:
 
 
 rule ewt_cache:
-    """Curvelet features of the training mosaics, kept until their networks are trained."""
+    """Curvelet features of the training mosaics, kept until their networks have predicted."""
     input:
         problem="work/ewt/{dataset}/{number}/problem.h5",
         bank="work/ewt/{dataset}/{number}/bank.h5",

@@ -89,6 +89,6 @@ rule page:
         mem_mb=growing(500),
         runtime=growing(5),
     params:
-        job=job("products:report", title="texpipe: Mixer and EWT-FCNT reproduced"),
+        job=lambda w: job("products:report", title=f"{PAGES[w.page][0]}, reproduced"),
     script:
         STAGE

@@ -1,6 +1,4 @@
 # One machine with a GPU, which jobs use one at a time. Unlike `local`, it stops if there is none.
 cores: all
-resources:
-  gpu: 1
 config:
   device: cuda

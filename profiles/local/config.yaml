@@ -1,4 +1,2 @@
 # All cores of this machine. If it has a GPU, jobs take turns on it.
 cores: all
-resources:
-  gpu: 1

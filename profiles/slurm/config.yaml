@@ -4,6 +4,8 @@
 executor: slurm
 jobs: 100
 cores: 16  # The most that one submission asks for. It must fit on a node.
+resources:
+  gpu: 100  # GPUs in use at once.
 retries: 2  # Memory and run time double each time.
 latency-wait: 30
 slurm-status-command: squeue  # Unlike sacct, it needs no accounting database.

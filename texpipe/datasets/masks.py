@@ -30,7 +30,10 @@ def _nearest_seed(
     rows: np.ndarray, columns: np.ndarray, size: int, cells: int, random: np.random.Generator
 ) -> np.ndarray:
     seed_rows, seed_columns = random.uniform(0, size, (2, cells, 1, 1)).astype(np.float32)
-    return ((rows - seed_rows) ** 2 + (columns - seed_columns) ** 2).argmin(axis=0).astype(np.uint8)
+    distances = (rows - seed_rows) ** 2 + (columns - seed_columns) ** 2
+    # Several times faster than `argmin` along a first axis.
+    ranks = np.arange(cells, 0, -1, dtype=np.uint8)[:, None, None]
+    return cells - ((distances == distances.min(axis=0)) * ranks).max(axis=0)
 
 
 def voronoi_mask(size: int, cells: int, random: np.random.Generator) -> np.ndarray:

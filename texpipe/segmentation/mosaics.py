@@ -23,6 +23,13 @@ def blurred(image: torch.Tensor, sigma: float) -> torch.Tensor:
     return image
 
 
+def _place(coordinates: torch.Tensor, size: int, position: float) -> torch.Tensor:
+    """Move coordinates along an axis of `size` pixels, from its start (-1) to its end (1), in `grid_sample`'s units."""
+    low, high = coordinates.aminmax()
+    offset = ((size - 1 - high + low) * (position + 1) / 2).round()
+    return coordinates.sub_(low - offset).mul_(2 / max(size - 1, 1)).sub_(1)
+
+
 def render_mosaic(
     textures: Sequence[torch.Tensor],
     mask: np.ndarray,
@@ -34,26 +41,25 @@ def render_mosaic(
     Each region is cut from a random place where its bounding box fits into its texture, or else is mirrored.
     A pixel's class is its texture's index, or its value in that texture's float label map (H, W).
     """
-    device = textures[0].device
-    regions = torch.from_numpy(mask).to(device).long()
-    pixels = textures[0].new_zeros((len(textures[0]), *mask.shape))
-    classes = torch.from_numpy(recipe[:, 0]).to(device).long()[regions]
-    for region, (index, zoom, angle, row, column, contrast, brightness, blur) in enumerate(recipe):
-        texture = blurred(textures[int(index)], blur)
-        is_inside = regions == region
-        points = is_inside.nonzero().flip(1).float()
-        if not len(points):
+    regions = torch.from_numpy(mask).to(textures[0].device).flatten()
+    down, across = (torch.arange(size, device=regions.device, dtype=torch.float32) for size in mask.shape)
+    pixels = textures[0].new_zeros((len(textures[0]), mask.size))
+    classes = torch.zeros_like(regions, dtype=torch.long)
+    for region, (index, zoom, angle, row, column, contrast, brightness, blur) in enumerate(recipe.tolist()):
+        inside = (regions == region).nonzero()[:, 0]
+        if not len(inside):
             continue
-        turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]) / zoom
-        points = points @ points.new_tensor(turn)
-        points -= points.amin(dim=0)
-        extent = points.new_tensor(texture.shape[:0:-1]) - 1
-        points += ((extent - points.amax(dim=0)) * points.new_tensor([column + 1, row + 1]) / 2).round()
-        grid = (2 * points / extent.clamp(min=1) - 1)[None, None]
+        texture = blurred(textures[int(index)], blur)
+        cosine, sine = np.cos(angle) / zoom, np.sin(angle) / zoom
+        x = (across * cosine - down[:, None] * sine).take(inside)
+        y = (across * sine + down[:, None] * cosine).take(inside)
+        grid = torch.stack([_place(x, texture.shape[2], column), _place(y, texture.shape[1], row)], dim=1)[None, None]
         values = functional.grid_sample(texture[None], grid, "bicubic", "reflection", align_corners=True)[0, :, 0]
         level = texture.mean()
-        pixels[:, is_inside] = ((values - level) * contrast + level + brightness).clamp(0, 1)
+        pixels.index_copy_(1, inside, ((values - level) * contrast + level + brightness).clamp_(0, 1))
         if label_maps:
             labels = functional.grid_sample(label_maps[int(index)][None, None], grid, "nearest", "reflection", True)
-            classes[is_inside] = labels.flatten().long()
-    return pixels, classes
+            classes.index_copy_(0, inside, labels.flatten().long())
+        else:
+            classes.index_fill_(0, inside, int(index))
+    return pixels.view(-1, *mask.shape), classes.view(mask.shape)

@@ -68,6 +68,7 @@ class MixerExperiments(Settings):
 class Budget(Schedule):
     mosaics: PositiveInt
     largest_mosaic: int = Field(ge=32, multiple_of=16)
+    grey_masks: Literal["noise", "voronoi"]
     grey_problems: PositiveInt
     prague_problems: PositiveInt
     cache_gb: NonNegativeFloat
@@ -81,6 +82,7 @@ class Budgets(Settings):
         crop=64,
         mosaics=8,
         largest_mosaic=128,
+        grey_masks="noise",
         grey_problems=1,
         prague_problems=1,
         cache_gb=0.1,
@@ -92,6 +94,7 @@ class Budgets(Settings):
         crop=128,
         mosaics=128,
         largest_mosaic=256,
+        grey_masks="voronoi",
         grey_problems=5,
         prague_problems=2,
         cache_gb=3,
@@ -103,6 +106,7 @@ class Budgets(Settings):
         crop=512,
         mosaics=1000,
         largest_mosaic=512,
+        grey_masks="noise",
         grey_problems=100,
         prague_problems=20,
         cache_gb=0,
@@ -122,7 +126,6 @@ class EwtExperiments(Settings):
     merging: Merging = Merging()
     grey_energy: Energy = Energy()
     colour_energy: Energy = Energy(window=19, low_pass=True)
-    grey_masks: Literal["noise", "voronoi"] = "noise"
     jitter: Jitter = Jitter()
     optimiser: Optimiser = Optimiser()
     refinement: float = Field(default=0.005, ge=0, lt=1)

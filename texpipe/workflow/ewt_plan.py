@@ -88,7 +88,7 @@ class EwtPlan:
         experiment = PROBLEM_SETS[dataset].experiment
         return job(
             "ewt:design_mosaics",
-            masks=self.settings.grey_masks if experiment == "grey" else "voronoi",
+            masks=self.budget.grey_masks if experiment == "grey" else "voronoi",
             size=min(_MOSAIC_SIDES[experiment], self.budget.largest_mosaic),
             count=self.budget.mosaics,
             jitter=self.settings.jitter,

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -41,6 +42,7 @@ _INFORMATIVE = frozenset(
         "--help",
     }
 )
+_QUIET_SECONDS = 30
 _NEARLY_FULL_BYTES = 1 << 20
 
 
@@ -69,10 +71,14 @@ def _with_profile(options: Sequence[str]) -> list[str]:
 def _follow(lines: Iterable[str], log: Path) -> None:
     with log.open("w", encoding="utf-8", buffering=1) as file, progress_bar() as bar:
         task = bar.add_task("planning", total=None)
+        shown_at = time.monotonic()
         for line in lines:
             file.write(line)
             if steps := re.match(r"(\d+) of (\d+) steps", line):
                 bar.update(task, completed=int(steps[1]), total=int(steps[2]))
+                if bar.disable and time.monotonic() - shown_at > _QUIET_SECONDS:  # Not a terminal, but a log.
+                    print(line, end="", file=sys.stderr)
+                    shown_at = time.monotonic()
             elif rule := re.match(r"(?:local)?(?:rule|checkpoint) (\w+):", line):
                 bar.update(task, description=rule[1])
 
