@@ -72,6 +72,14 @@ def test_cmyk_jpeg_becomes_rgb(tmp_path):
     np.testing.assert_allclose(read_image(tmp_path / "a.JPG")[0, 0], (200, 100, 50), atol=2)
 
 
+def test_other_tiff_colour_spaces_are_converted_or_refused(tmp_path):
+    Image.fromarray(RGB).convert("YCbCr").save(tmp_path / "a.tif")
+    np.testing.assert_allclose(read_image(tmp_path / "a.tif").astype(int), RGB, atol=4)
+    Image.new("LAB", (20, 20)).save(tmp_path / "b.tif")
+    with pytest.raises(InputError, match="CIELAB"):
+        read_image(tmp_path / "b.tif")
+
+
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_exif_orientation(tmp_path, orientation):
     exif = Image.Exif()

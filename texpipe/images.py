@@ -189,4 +189,8 @@ def _read_tiff(path: Path) -> tuple[Picture, int]:
         light = ~pixels
         white = np.iinfo(pixels.dtype).max
         pixels = np.rint(light[..., :3] * (light[..., 3:4] / np.float32(white))).astype(pixels.dtype)
+    if page.photometric == tifffile.PHOTOMETRIC.YCBCR and "JPEG" not in page.compression.name:
+        pixels = np.asarray(Image.frombytes("YCbCr", (width, height), pixels.tobytes()).convert("RGB"))
+    if page.photometric > tifffile.PHOTOMETRIC.YCBCR:
+        raise InputError(f"its colour space, {page.photometric.name}, is not supported. Save it as RGB.")
     return Picture(pixels, opaque), orientation

@@ -30,7 +30,9 @@ class Facts(NamedTuple):
     def of(cls, image: np.ndarray, mask: np.ndarray | None = None) -> Self:
         """For an image (H, W, C) and its mask (H, W)."""
         height, width, channels = image[bounding_box(mask)].shape
-        values = image if mask is None else image[mask]
+        values = image
+        if mask is not None:  # In bands, since indexing by a mask takes 16 bytes a pixel.
+            values = np.concatenate([image[top : top + 256][mask[top : top + 256]] for top in range(0, len(mask), 256)])
         if channels == 3 and all(np.array_equal(values[..., 0], values[..., other]) for other in (1, 2)):
             channels = 1
         magnitudes = values if values.dtype.kind in "bu" else np.abs(values)

@@ -152,7 +152,8 @@ def fit_discriminant(features: np.ndarray, pieces: Pieces, rows: np.ndarray | No
             break
     final = _fit_each_shrinkage(features, rows, pieces.classes, count)
     if not truth:  # Nothing could be held out, so be cautious in both settings.
-        return final[-1]._replace(knee=features.shape[1])
+        leads = _gaps(final[-1].evidence(features[rows]))
+        return final[-1]._replace(knee=float(np.median(np.sort(leads)[:, 1]).clip(1e-12, 1e30)))
     classes = np.concatenate(truth)
     fits = [_calibrate(each, classes, final[0].log_priors) for each in np.concatenate(evidence, axis=1)]
     best = int(np.argmin([loss for loss, _, _ in fits]))

@@ -88,7 +88,7 @@ def _by_subfolder(root: Path, problems: list[str]) -> tuple[list[Sample], list[P
 
 def labelled_images(root: Path, problems: list[str]) -> list[Sample]:
     """A sheet, or a folder with one subfolder per class, or with one image per class."""
-    if root.is_file():
+    if root.is_file() and not is_image(root):
         return [sample._replace(label=_text(sample.label)) for sample in read_sheet(root, problems)]
     samples, loose = _by_subfolder(root, problems)
     if not samples:

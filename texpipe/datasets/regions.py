@@ -47,7 +47,7 @@ def read_sample(sample: Sample, margin: Margin) -> tuple[np.ndarray, np.ndarray 
             f"{sample.name}: its mask, margin or transparency leaves it empty. A mask keeps what is not 0."
         )
     if pixels.dtype.kind == "f":  # NaN is fine where it is left out.
-        pixels[~inside] = 0
+        np.copyto(np.atleast_3d(pixels), 0, where=~inside[..., None])
     return as_image(pixels, f"{sample.name}: it"), inside
 
 
