@@ -39,8 +39,8 @@ def plan_of(product):
 
 def curvelet_inputs(wildcards):
     folder = f"work/ewt/{wildcards.dataset}/{wildcards.number}"
-    # The cache changes no result, so a new cache size must not retrain anything.
-    return {"bank": f"{folder}/bank.h5", "cache": ancient(f"{folder}/features.json")}
+    # Not ancient(): while such an input is due to be remade, Snakemake ignores changes to this job's own params.
+    return {"bank": f"{folder}/bank.h5", "cache": f"{folder}/features.json"}
 
 
 def dataset_results(name):
