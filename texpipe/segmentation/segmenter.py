@@ -102,7 +102,7 @@ class TextureSegmenter(BaseEstimator):
     def _prepare(self, pixels: np.ndarray, mask: np.ndarray | None) -> torch.Tensor:
         values = (self.profile_.conform(pixels) - self.centre_) / self.spread_ + np.float32(0.5)
         if mask is not None:
-            values[~mask] = 0.5  # What the network also sees beyond an image's edge.
+            values[~mask] = 0.5  # The training pixels' mean.
         return torch.from_numpy(values).to(resolve_device(self.device)).permute(2, 0, 1).clamp(0, 1)
 
     def _tile_probabilities(self, image: np.ndarray, mask: np.ndarray | None) -> Iterator[tuple[Window, torch.Tensor]]:

@@ -26,7 +26,7 @@ class EwtPlan:
     def __init__(self, config: Config, availability: Availability) -> None:
         self.config, self.settings, self.availability = config, config.ewt, availability
         self.budget: Budget = getattr(self.settings.budgets, self.settings.budget)
-        # Measured on the hungriest network: activations grow with the batch's pixels times the width.
+        # Estimates, not measurements: activations grow with the batch's pixels times the width.
         activations = self.budget.batch * self.budget.crop**2 * (self.budget.width + 32)
         self.memory_mb = 1000 + activations / 6000 + self.budget.mosaics * self.budget.largest_mosaic**2 / 2e5
         self.training_minutes = 10 + self.budget.steps * activations * self.budget.width / 4e9
