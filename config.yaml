@@ -11,7 +11,7 @@ region:
   mask: null  # An image, or a folder of them named as the inputs. Pixels where it is 0 are left out.
 
 classify:  # Also used by `features`.
-  descriptor: pyramid_mixer
+  descriptor: fused
   descriptor_settings: {}  # Arguments of the descriptor's class.
   tile: auto  # A side in pixels, 0 for whole images, or auto: tiles if a class has under 5 sources.
 
@@ -36,6 +36,7 @@ mixer:
   datasets: []  # Of outex13, curet, usptex, mbt and embedded. Empty: all that can be had.
   widths: [9, 19, 29, 39, 49, 59, 69, 79, 89, 99, 109]  # Alone (Figures 4 and 5) and in pairs (Table 1).
   best_widths: [39, 109]  # Table 2.
+  rivals: [vctex, sst, ssn, cntd, clbp, lpq, opponent_gabor]  # Computed for Table 2.
   patch_size: 3
   gammas:  # Direct and mixed. Other data sets take 1 and 1.
     outex13: [1.0e+4, 1.0e+5]
@@ -67,6 +68,7 @@ ewt:
   datasets: []  # Empty: all that can be had.
   networks: [fcnt, unet, da, siamese, pspnet]
   inputs: [pixels, curvelets]
+  baselines: [mrf, cof]  # Stand-ins for Table 3's rivals.
   detection:
     rule: otsu  # otsu, mean, halfnormal, empirical or kmeans
     step: 0.16  # Smoothing per scale-space level. The MATLAB toolbox of 2016 used 0.5.

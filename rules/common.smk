@@ -1,6 +1,7 @@
 from pathlib import Path
 
 from texpipe.datasets.registry import PROBLEM_SETS, TILE_SETS
+from texpipe.descriptors import RIVALS
 from texpipe.workflow import ewt_plan, mixer_plan
 from texpipe.workflow.availability import Availability
 from texpipe.workflow.params import gpus_for, growing, job
@@ -57,6 +58,8 @@ wildcard_constraints:
     source=r"\w+",
     method=r"\w+",
     number=r"\d+",
+    variant=r"grid|width\d+",
+    rival="|".join(RIVALS),
 
 
 onstart:

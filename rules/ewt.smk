@@ -129,11 +129,31 @@ rule ewt_predict:
         STAGE
 
 
+rule ewt_baselines:
+    """Label the test image with the stand-ins for Table 3's rivals."""
+    input:
+        problem="work/ewt/{dataset}/{number}/problem.h5",
+    output:
+        predictions="work/ewt/{dataset}/{number}/baselines.h5",
+    log:
+        "logs/ewt_baselines/{dataset}-{number}.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=growing(700, 10),
+        runtime=growing(10),
+    params:
+        job=ewt.baselines_job(),
+    script:
+        STAGE
+
+
 rule ewt_score:
     """Refine the label maps, and score them before and after."""
     input:
         problem="work/ewt/{dataset}/{number}/problem.h5",
-        predictions="work/ewt/{dataset}/{number}/predictions.h5",
+        predictions=lambda w: ewt.predictions(w.dataset, w.number),
     output:
         refined="work/ewt/{dataset}/{number}/refined.h5",
         scores="work/ewt/{dataset}/{number}/scores.json",

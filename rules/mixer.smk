@@ -77,3 +77,44 @@ rule mixer_gammas:
         job=lambda w: mixer.evaluate_job("evaluate_grid", w.dataset),
     script:
         STAGE
+
+
+rule rival_describe:
+    """One shard's features by a comparison method."""
+    input:
+        packed="work/mixer/{dataset}/tiles.h5",
+    output:
+        shard="work/mixer/{dataset}/{rival}/shard{shard}.h5",
+    log:
+        "logs/rival_describe/{dataset}-{rival}-{shard}.log",
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=growing(700, 0.5),
+        runtime=growing(10),
+    params:
+        job=lambda w: mixer.rival_job(w.rival, w.shard),
+    script:
+        STAGE
+
+
+rule rival_score:
+    """A comparison method's leave-one-out accuracy."""
+    input:
+        shards=lambda w: mixer.shards(w.dataset, w.rival),
+    output:
+        result="work/mixer/{dataset}/{rival}.json",
+    log:
+        "logs/rival_score/{dataset}-{rival}.log",
+    priority: 1
+    conda:
+        ENVIRONMENT
+    threads: 1
+    resources:
+        mem_mb=growing(500, 12),
+        runtime=growing(30),
+    params:
+        job=lambda w: mixer.rival_score_job(w.dataset, w.rival),
+    script:
+        STAGE

@@ -2,8 +2,17 @@ from . import curvelet as curvelet
 from .classification.classifier import TextureClassifier as TextureClassifier
 from .classification.leave_one_out import leave_one_out_lda as leave_one_out_lda
 from .curvelet.bank import CurveletBank as CurveletBank
+from .descriptors.autoencoders import SST as SST
+from .descriptors.autoencoders import VCTex as VCTex
+from .descriptors.gabor import OpponentGabor as OpponentGabor
+from .descriptors.graphs import CNTD as CNTD
+from .descriptors.graphs import SSN as SSN
+from .descriptors.invariants import Invariants as Invariants
 from .descriptors.mixer.estimator import Mixer as Mixer
+from .descriptors.mixer.pyramid import Fused as Fused
 from .descriptors.mixer.pyramid import PyramidMixer as PyramidMixer
+from .descriptors.patterns import CLBP as CLBP
+from .descriptors.patterns import LPQ as LPQ
 from .errors import InputError as InputError
 from .images import read_image as read_image
 from .models import load as load

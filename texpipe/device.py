@@ -5,9 +5,12 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from functools import cache
 from itertools import islice
 from typing import TypeVar
+
+from threadpoolctl import ThreadpoolController
 
 from texpipe.errors import InputError
 
@@ -64,6 +67,14 @@ def thread_map(function: Callable[[Item], Result], items: Sequence[Item], thread
         return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+_thread_pools = cache(ThreadpoolController)
+
+
+def single_blas_thread() -> AbstractContextManager[object]:
+    """For small matrices inside `thread_map`, where BLAS's own threads would only compete."""
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 def prefetch(items: Iterator[Item]) -> Iterator[Item]:

@@ -13,7 +13,7 @@ import numpy as np
 from texpipe.errors import InputError
 from texpipe.version import __version__
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _PARTIAL = ".texpipe-partial-"
 
 PathLike = str | os.PathLike[str]

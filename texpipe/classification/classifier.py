@@ -10,14 +10,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from texpipe.arrays import Batch, as_batch, as_masks
 from texpipe.classification.folds import Pieces
-from texpipe.classification.lda import Discriminant, fit_discriminant
 from texpipe.classification.leave_one_out import class_means
+from texpipe.classification.panel import Panel, fit_panel
 from texpipe.classification.settings import ClassifierSettings, Tile, tile_side
 from texpipe.classification.tiles import Masked, describe, strips_of
 from texpipe.descriptors.base import Descriptor, descriptor_name, make_descriptor
 from texpipe.errors import InputError
 from texpipe.intensity import Facts, Profile, bounding_box, training_profile
-from texpipe.store import PathLike, save_h5, under_prefix, with_prefix
+from texpipe.store import PathLike, save_h5
 
 Masks = Sequence[np.ndarray | None] | None
 
@@ -63,13 +63,15 @@ class TextureClassifier(ClassifierMixin, BaseEstimator):
         digests = [pixel_digest(image, each.channels == 1) for image, each in zip(kept, facts, strict=True)]
         sources = source_groups(classes, given.tolist(), digests, np.stack([thumbnail(image) for image in kept]))
         side = tile_side(ClassifierSettings.checked({"tile": self.tile}).tile, facts, classes, sources)
-        described = describe(pairs, self._descriptor(), profile, side)
+        descriptor = self._descriptor()
+        described = describe(pairs, descriptor, profile, side)
         pieces = Pieces(classes[described.images], sources[described.images], described.images, strips_of(described))
-        return self.adopt(names, profile, side, fit_discriminant(described.features, pieces))
+        panel = fit_panel(described.features, descriptor.invariant_features(profile.channels), pieces)
+        return self.adopt(names, profile, side, panel)
 
-    def adopt(self, classes: np.ndarray, profile: Profile, side: int, discriminant: Discriminant) -> Self:
+    def adopt(self, classes: np.ndarray, profile: Profile, side: int, panel: Panel) -> Self:
         """Become fitted, from parts computed elsewhere."""
-        self.classes_, self.profile_, self.tile_, self.discriminant_ = classes, profile, side, discriminant
+        self.classes_, self.profile_, self.tile_, self.panel_ = classes, profile, side, panel
         self.descriptor_ = self._descriptor()
         return self
 
@@ -93,7 +95,7 @@ class TextureClassifier(ClassifierMixin, BaseEstimator):
     def predict_proba(self, images: Batch, masks: Masks = None) -> np.ndarray:
         """Calibrated probabilities (n, classes), in the order of `classes_`."""
         features = self._features(images, masks)
-        return self.discriminant_.probabilities(features)
+        return self.panel_.probabilities(features)
 
     def predict(self, images: Batch, masks: Masks = None) -> np.ndarray:
         probabilities = self.predict_proba(images, masks)
@@ -102,7 +104,7 @@ class TextureClassifier(ClassifierMixin, BaseEstimator):
     def is_unfamiliar(self, images: Batch, masks: Masks = None) -> np.ndarray:
         """Whether each image is unlike every class, whatever its probabilities say."""
         features = self._features(images, masks)
-        return self.discriminant_.is_unfamiliar(features)
+        return self.panel_.is_unfamiliar(features)
 
     def save(self, path: PathLike) -> None:
         """Write the model as HDF5, for `texpipe.load`."""
@@ -114,12 +116,13 @@ class TextureClassifier(ClassifierMixin, BaseEstimator):
             "tile_side": self.tile_,
             "profile": self.profile_._asdict(),
         }
-        arrays = with_prefix("discriminant", self.discriminant_._asdict()) | {"classes": self.classes_.tolist()}
+        arrays = self.panel_.arrays() | {"classes": self.classes_.tolist()}
         save_h5(path, "classifier", arrays, settings)
 
     @classmethod
     def restore(cls, arrays: Mapping[str, Any], settings: Mapping[str, Any], device: str) -> Self:
         descriptor = make_descriptor(settings["descriptor"], settings["descriptor_settings"], device)
-        discriminant = Discriminant(**under_prefix("discriminant", arrays))  # type: ignore[arg-type]
         model = cls(descriptor, settings["tile"], device)
-        return model.adopt(arrays["classes"], Profile(**settings["profile"]), settings["tile_side"], discriminant)
+        return model.adopt(
+            arrays["classes"], Profile(**settings["profile"]), settings["tile_side"], Panel.from_arrays(arrays)
+        )

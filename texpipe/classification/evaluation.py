@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texpipe.classification.folds import Pieces, folds
-from texpipe.classification.lda import fit_discriminant, unit_means
+from texpipe.classification.lda import unit_means
+from texpipe.classification.panel import fit_panel
 
 OUTER_FOLDS = 5
 _Z = 1.96
@@ -34,10 +35,10 @@ class HeldOut(NamedTuple):
     unfamiliar: np.ndarray
 
 
-def cross_validate(features: np.ndarray, pieces: Pieces) -> HeldOut:
+def cross_validate(features: np.ndarray, pieces: Pieces, invariant: int = 0) -> HeldOut:
     units, parts = pieces.units(), []
     for training, held_out in folds(pieces, OUTER_FOLDS):
-        model = fit_discriminant(features, pieces, training)
+        model = fit_panel(features, invariant, pieces, training)
         means, rows = unit_means(features, held_out, units[held_out])
         probabilities = model.probabilities(means)
         parts.append((rows, probabilities.argmax(axis=1), probabilities.max(axis=1), model.is_unfamiliar(means)))

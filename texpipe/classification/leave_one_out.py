@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import cho_factor, cho_solve
 
 from texpipe.errors import InputError
 
@@ -21,7 +22,7 @@ def class_means(features: np.ndarray, classes: np.ndarray, count: int) -> np.nda
 
 
 class _Fit:
-    """The class means, and the principal axes of the scaled within-class scatter."""
+    """The class means, and the residuals scaled by their deviations."""
 
     def __init__(self, features: np.ndarray, classes: np.ndarray, count: int, unbiased: bool) -> None:
         self.sizes = np.bincount(classes, minlength=count)
@@ -31,30 +32,57 @@ class _Fit:
         deviations = np.sqrt(np.einsum("ij,ij->j", self.residuals, self.residuals) / len(features))
         self.varies = deviations > 1e-14 * np.abs(self.means).max(axis=0)
         self.scales = self.varies / np.where(self.varies, deviations, 1)
-        scaled = self.residuals * self.scales
+        self.scaled = self.residuals * self.scales
+
+
+class _Axes:
+    """The principal axes of a fit's scaled within-class scatter."""
+
+    def __init__(self, fit: _Fit) -> None:
+        scaled = fit.scaled
         is_wide = scaled.shape[1] > len(scaled)
         scatter, self.axes = np.linalg.eigh(scaled @ scaled.T if is_wide else scaled.T @ scaled)
-        self.variances = scatter / self.divisor
-        self.kept = self.variances > _TOLERANCE**2
-        axes = scaled.T @ self.axes[:, self.kept] / np.sqrt(scatter[self.kept]) if is_wide else self.axes[:, self.kept]
-        self.whitening = self.scales[:, None] * axes / np.sqrt(scatter[self.kept])
+        self.variances = scatter / fit.divisor
+        kept = self.variances > _TOLERANCE**2
+        axes = scaled.T @ self.axes[:, kept] / np.sqrt(scatter[kept]) if is_wide else self.axes[:, kept]
+        self.whitening = fit.scales[:, None] * axes / np.sqrt(scatter[kept])
+
+
+def _wide_whitened(fit: _Fit, classes: np.ndarray, offsets: np.ndarray) -> np.ndarray | None:
+    """Whitened `offsets` (k, d) by Cholesky, several times faster, if the scatter's rank is samples - classes.
+
+    With R the scaled residuals, the pseudo-inverse of R'R is R' (RR')^-2 R. RR' is then singular only along the
+    classes' indicators, to which R is orthogonal, so any multiple of those may be added.
+    """
+    gram = fit.scaled @ fit.scaled.T + fit.divisor * (classes[:, None] == classes)
+    try:
+        cho_factor((gram - _TOLERANCE**2 * fit.divisor * np.eye(len(gram))).T, overwrite_a=True, check_finite=False)
+    except np.linalg.LinAlgError:
+        return None
+    factor = cho_factor(gram.T, overwrite_a=True, check_finite=False)
+    return cho_solve(factor, fit.scaled @ (offsets * fit.scales).T, check_finite=False).T
 
 
 def _refit(features: np.ndarray, classes: np.ndarray, count: int, held_out: int, unbiased: bool) -> int:
-    fit = _Fit(np.delete(features, held_out, axis=0), np.delete(classes, held_out), count, unbiased)
-    distances = np.square((features[held_out] - fit.means) @ fit.whitening).sum(axis=1)
+    others = np.delete(classes, held_out)
+    fit = _Fit(np.delete(features, held_out, axis=0), others, count, unbiased)
+    offsets = features[held_out] - fit.means
+    whitened = _wide_whitened(fit, others, offsets) if fit.varies.sum() >= len(others) - count else None
+    distances = np.square(offsets @ _Axes(fit).whitening if whitened is None else whitened).sum(axis=1)
     with np.errstate(divide="ignore"):
         return int(np.argmax(np.log(fit.sizes) - fit.divisor / 2 * distances))
 
 
-def _held_out_scores(fit: _Fit, classes: np.ndarray, unbiased: bool) -> tuple[np.ndarray, np.ndarray]:
+def _held_out_scores(
+    fit: _Fit, whitening: np.ndarray, classes: np.ndarray, unbiased: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """Each fold's log posteriors (n, classes) up to a constant, and each sample's leverage (n,).
 
     Leaving out a sample with residual d from a class of m takes m / (m - 1) d d' from the scatter, which the
     Sherman-Morrison formula inverts, and leaves the sample m / (m - 1) d from its class's new mean.
     """
     samples, sizes = np.arange(len(classes)), fit.sizes[classes]
-    residuals, means = fit.residuals @ fit.whitening, fit.means @ fit.whitening
+    residuals, means = fit.residuals @ whitening, fit.means @ whitening
     growth = sizes / np.maximum(sizes - 1, 1)
     norms = np.einsum("ij,ij->i", residuals, residuals)
     leverage = growth * norms
@@ -69,9 +97,9 @@ def _held_out_scores(fit: _Fit, classes: np.ndarray, unbiased: bool) -> tuple[np
         return np.log(remaining) - divisors[:, None] / 2 * distances, leverage
 
 
-def _means_leave_the_span(fit: _Fit) -> bool:
+def _means_leave_the_span(fit: _Fit, axes: _Axes) -> bool:
     """Whether classes differ along a direction without scatter. Each fold's own scaling then matters."""
-    null = fit.axes[:, fit.variances < 1e-13 * max(fit.variances[-1], 1)]
+    null = axes.axes[:, axes.variances < 1e-13 * max(axes.variances[-1], 1)]
     offsets = (fit.means - fit.means.mean(axis=0)) * fit.scales
     return bool(np.abs(offsets @ null).max(initial=0) > 1e-4 * np.abs(offsets).max())
 
@@ -95,12 +123,13 @@ def leave_one_out_lda(features: ArrayLike, labels: ArrayLike, unbiased: bool = T
     total, dimensions = values.shape
 
     fit = _Fit(values, classes, len(names), unbiased)
-    scores, leverage = _held_out_scores(fit, classes, unbiased)
+    axes = _Axes(fit)
+    scores, leverage = _held_out_scores(fit, axes.whitening, classes, unbiased)
     # A sample of leverage 1 takes a dimension with it, or leaves one that the fold would drop.
     must_refit = 1 - leverage < 1e-6
-    if dimensions > total or _means_leave_the_span(fit):
+    if dimensions > total or _means_leave_the_span(fit, axes):
         must_refit[:] = True
-    weakest = fit.variances[fit.variances > _TOLERANCE**2 / 100].min(initial=np.inf)
+    weakest = axes.variances[axes.variances > _TOLERANCE**2 / 100].min(initial=np.inf)
     # Near the cut-off, a fold may keep a direction that the whole set drops, or the reverse.
     doubtful = np.flatnonzero(weakest * (1 - leverage) < 4 * _TOLERANCE**2)
     margins = np.diff(np.partition(scores[doubtful], -2, axis=1)[:, -2:], axis=1)[:, 0]

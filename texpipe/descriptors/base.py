@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 
 from texpipe.arrays import Batch, as_batch, as_masks
 from texpipe.descriptors import DESCRIPTORS
+from texpipe.device import single_blas_thread, thread_map
 from texpipe.errors import InputError
 
 
@@ -29,6 +30,10 @@ class Descriptor(TransformerMixin, BaseEstimator):
         """The parameters that decide the features."""
         return {name: value for name, value in self.get_params().items() if name != "device"}
 
+    def invariant_features(self, channels: int) -> int:
+        """How many of the first features hardly depend on which way up the image is."""
+        return 0
+
     def fit(self, images: Batch, labels: Any = None) -> Self:
         return self
 
@@ -40,6 +45,36 @@ class Descriptor(TransformerMixin, BaseEstimator):
         return self._describe(batch, as_masks(masks, batch))
 
     def _describe(self, images: list[np.ndarray], masks: list[np.ndarray | None]) -> np.ndarray:
+        raise NotImplementedError
+
+
+class PerImage(Descriptor):
+    """A descriptor that runs on the CPU, an image to a thread."""
+
+    def __init__(self, device: str = "auto") -> None:
+        self.device = device
+
+    def _describe(self, images: list[np.ndarray], masks: list[np.ndarray | None]) -> np.ndarray:
+        def describe(index: int) -> np.ndarray:
+            image, mask = images[index], masks[index]
+            return self._describe_one(
+                image, np.ones(image.shape[:2], bool) if mask is None else np.ascontiguousarray(mask)
+            )
+
+        with single_blas_thread():
+            return np.stack(thread_map(describe, range(len(images))))
+
+    def _describe_one(self, image: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
+class PerChannel(PerImage):
+    """A grey-level method, applied to each channel in turn (the "integrative" way)."""
+
+    def _describe_one(self, image: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        return np.concatenate([self._describe_channel(channel, mask) for channel in image.transpose(2, 0, 1)])
+
+    def _describe_channel(self, channel: np.ndarray, mask: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from texpipe.datasets.registry import PROBLEM_SETS
 from texpipe.report.sections import as_grid
 from texpipe.report.tables import NOT_RUN, Table, not_run_notes, published
-from texpipe.segmentation.networks import ARCHITECTURES
+from texpipe.segmentation.networks import ARCHITECTURES, BASELINES
 from texpipe.segmentation.scores import PRAGUE_NAMES, SEISM_NAMES
 
 TITLES = {name: problem_set.title for name, problem_set in PROBLEM_SETS.items()}
@@ -17,7 +17,7 @@ Row = dict[str, Any]
 
 
 def method_title(method: str) -> str:
-    return "EWT-" * method.startswith("ewt_") + ARCHITECTURES[method.removeprefix("ewt_")].title
+    return "EWT-" * method.startswith("ewt_") + (ARCHITECTURES | BASELINES)[method.removeprefix("ewt_")].title
 
 
 def seism_average(records: pd.DataFrame) -> pd.Series:
@@ -95,7 +95,9 @@ def table3(records: pd.DataFrame, missing: Mapping[str, str], budget: str, train
     computed = list(_computed(records, budget, lambda group: group[names].mean().to_dict()))
     caption = (
         f"Prague-style criteria: unofficial, since only the benchmark's server has the official ones. "
-        f"{_budget_note(records, budget, training)} Only rows of 'Prague colour' compare with the published ones."
+        f"{_budget_note(records, budget, training)} Only rows of 'Prague colour' compare with the published ones. "
+        "The stand-ins are not the published programs: one is a Gaussian Markov random field on colour and Gabor "
+        "features, and the other a nearest neighbour on co-occurrence features."
     )
     grid = as_grid(_interleave(computed, "ewt_table3", list(missing)), 2, (*_KEYS, *names))
     return Table("EWT-FCNT, Table 3: Prague criteria", caption, grid, not_run=not_run_notes(missing, TITLES))

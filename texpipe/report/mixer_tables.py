@@ -12,6 +12,11 @@ from texpipe.report.tables import NOT_RUN, Table, not_run_notes, published
 
 PAPER_SETS = ("outex13", "curet", "usptex", "mbt")
 TITLES = {name: SOURCES[tile_set.source].title for name, tile_set in TILE_SETS.items()}
+_UNKNOWN_SETTINGS = (
+    "The paper does not give these settings: LPQ's window (3 here), CLBP's points and radius (16 and 2), whether "
+    "CNTD's differences are signed (they are), and Opponent-Gabor's filters (6 octaves from 1/3 cycle per pixel, "
+    "4 orientations). MCND and SSR are not defined well enough to compute."
+)
 
 
 def _cells(records: pd.DataFrame) -> dict[str, Any]:
@@ -48,10 +53,20 @@ def table1(records: pd.DataFrame, missing: Mapping[str, str]) -> Table:
 
 
 def table2(records: pd.DataFrame, missing: Mapping[str, str]) -> Table:
-    rows = [{"method": "Mixer", "source": "computed"} | _cells(records) | {"features": records.features.max()}]
-    paper = published("mixer_table2").astype({"features": "Int64"})
-    rows += [row | {"source": "published"} for row in paper.to_dict("records")[::-1]]
-    caption = f"Leave-one-out accuracy (%) of LDA. The computed Mixer fuses the widths {records.widths.iloc[0]}."
+    computed = dict(list(records.groupby("method")))
+    rows = []
+    for paper in published("mixer_table2").astype({"features": "Int64"}).to_dict("records")[::-1]:
+        if (group := computed.get(paper["method"])) is not None:
+            cost = {
+                "features": group.features.max(),
+                "milliseconds": np.average(group.milliseconds, weights=group.images),
+            }
+            rows.append({"method": paper["method"], "source": "computed"} | _cells(group) | cost)
+        rows.append(paper | {"source": "published"})
+    caption = (
+        f"Leave-one-out accuracy (%) of LDA, and processor time per image. Mixer fuses the widths "
+        f"{computed['Mixer'].widths.iloc[0]}. {_UNKNOWN_SETTINGS}"
+    )
     return Table("Mixer, Table 2: comparison", caption, as_grid(rows, 1), not_run=not_run_notes(missing, TITLES))
 
 

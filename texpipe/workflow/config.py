@@ -21,10 +21,11 @@ from texpipe.curvelet.settings import Detection, Energy, Merging
 from texpipe.datasets.recipes import Jitter
 from texpipe.datasets.regions import Margin
 from texpipe.datasets.registry import PROBLEM_SETS, SOURCES, TILE_SETS
+from texpipe.descriptors import RIVALS
 from texpipe.descriptors.mixer.settings import MixerSettings, Width
 from texpipe.device import DEVICE_PATTERN
 from texpipe.errors import InputError
-from texpipe.segmentation.networks import ARCHITECTURES
+from texpipe.segmentation.networks import ARCHITECTURES, BASELINES
 from texpipe.segmentation.settings import Optimiser, Schedule, SegmenterSettings
 from texpipe.settings import Odd, Settings, one_of
 
@@ -40,6 +41,8 @@ _SOME = Field(min_length=1)
 SourceName = Annotated[str, one_of(SOURCES)]
 TileSetName = Annotated[str, one_of(TILE_SETS)]
 ProblemSetName = Annotated[str, one_of(PROBLEM_SETS)]
+RivalName = Annotated[str, one_of(RIVALS)]
+BaselineName = Annotated[str, one_of(BASELINES)]
 NetworkName = Annotated[str, one_of(ARCHITECTURES)]
 
 
@@ -53,6 +56,7 @@ class MixerExperiments(Settings):
     datasets: Annotated[tuple[TileSetName, ...], _LISTED, _UNIQUE] = ()
     widths: Annotated[tuple[Width, ...], _SOME, _LISTED, _ASCENDING] = tuple(range(9, 110, 10))
     best_widths: Annotated[tuple[Width, ...], _SOME, _LISTED, _ASCENDING] = MixerSettings().widths
+    rivals: Annotated[tuple[RivalName, ...], _LISTED, _UNIQUE] = tuple(RIVALS)
     patch_size: Odd = MixerSettings().patch_size
     gammas: dict[TileSetName, tuple[PositiveFloat, PositiveFloat]] = Field(
         default={"outex13": (1e4, 1e5), "curet": (1e4, 1e5)}
@@ -122,6 +126,7 @@ class EwtExperiments(Settings):
         "pixels",
         "curvelets",
     )
+    baselines: Annotated[tuple[BaselineName, ...], _LISTED, _UNIQUE] = tuple(BASELINES)
     detection: Detection = Detection()
     merging: Merging = Merging()
     grey_energy: Energy = Energy()

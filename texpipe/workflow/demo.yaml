@@ -3,6 +3,7 @@ mixer:
   datasets: [embedded]
   widths: [9, 19, 29]
   best_widths: [19, 29]
+  rivals: [sst, lpq]
   grid_width: 19
   grid_gammas: [0.01, 1, 100, 10000]
 ewt:

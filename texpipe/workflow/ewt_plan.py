@@ -3,7 +3,7 @@
 from typing import Any
 
 from texpipe.datasets.registry import PROBLEM_SETS
-from texpipe.segmentation.networks import ARCHITECTURES
+from texpipe.segmentation.networks import ARCHITECTURES, BASELINES
 from texpipe.segmentation.settings import Schedule
 from texpipe.workflow.availability import Availability
 from texpipe.workflow.config import Budget, Config
@@ -114,6 +114,14 @@ class EwtPlan:
 
     def predict_job(self, dataset: str) -> str:
         return job("ewt_training:predict", methods=self.methods(dataset), **self._features(dataset))
+
+    def baselines_job(self) -> str:
+        methods = {name: BASELINES[name].location for name in self.settings.baselines}
+        return job("rivals:segment", uses=list(methods.values()), methods=methods)
+
+    def predictions(self, dataset: str, number: str) -> list[str]:
+        has_baselines = PROBLEM_SETS[dataset].experiment == "prague" and bool(self.settings.baselines)
+        return [f"work/ewt/{dataset}/{number}/{name}.h5" for name in ["predictions", "baselines"][: 1 + has_baselines]]
 
     def results(self, table: str) -> list[str]:
         return self.files("scores.json", self.datasets(_EXPERIMENTS.get(table))[0])

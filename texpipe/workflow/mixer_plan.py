@@ -3,6 +3,7 @@
 from itertools import combinations
 
 from texpipe.datasets.registry import TILE_SETS
+from texpipe.descriptors import DESCRIPTORS, RIVALS
 from texpipe.descriptors.mixer.settings import MixerSettings
 from texpipe.workflow.availability import Availability
 from texpipe.workflow.config import Config
@@ -21,7 +22,7 @@ class MixerPlan:
         return self.availability.choose(sources, self.settings.datasets)
 
     def shards(self, dataset: str, variant: str) -> list[str]:
-        """Feature files of a variant: "width59", or "grid" for the regularisation grid."""
+        """Feature files of a variant: "width59", "grid" for the regularisation grid, or a rival's name."""
         count = -(-TILE_SETS[dataset].size // self.settings.shard_size)
         return [f"work/mixer/{dataset}/{variant}/shard{shard}.h5" for shard in range(count)]
 
@@ -49,6 +50,13 @@ class MixerPlan:
             device=self.config.device,
         )
 
+    def rival_job(self, name: str, shard: str) -> str:
+        size = self.settings.shard_size
+        return job("rivals:describe", uses=[DESCRIPTORS[name]], descriptor=name, start=int(shard) * size, count=size)
+
+    def rival_score_job(self, dataset: str, name: str) -> str:
+        return job("rivals:evaluate", dataset=dataset, method=RIVALS[name], unbiased=self.settings.unbiased)
+
     def evaluate_job(self, stage: str, dataset: str) -> str:
         return job(f"mixer:{stage}", dataset=dataset, unbiased=self.settings.unbiased)
 
@@ -58,7 +66,7 @@ class MixerPlan:
         grid, branches = ["grid"], [f"branches{width}" for width in widths]
         needs = {
             "mixer_table1": [f"fused{first}_{second}" for first, second in combinations(widths, 2)],
-            "mixer_table2": ["fused" + "_".join(map(str, self.settings.best_widths))],
+            "mixer_table2": ["fused" + "_".join(map(str, self.settings.best_widths)), *self.settings.rivals],
             "mixer_widths": branches,
             "mixer_grid": grid,
             "mixer_figure2": grid,

@@ -27,12 +27,12 @@ def _classify(model: Any, samples: Sequence[Sample], config: Config, staging: Pa
         for start in bar.track(range(0, len(samples), _CHUNK), description="classifying"):
             chunk = samples[start : start + _CHUNK]
             features = model.mean_features(read_samples(chunk, config.region.margin))
-            probabilities = model.discriminant_.probabilities(features)
+            probabilities = model.panel_.probabilities(features)
             rows += zip(
                 (sample.name for sample in chunk),
                 model.classes_[probabilities.argmax(axis=1)].tolist(),
                 probabilities.max(axis=1).round(6).tolist(),
-                model.discriminant_.is_unfamiliar(features).tolist(),
+                model.panel_.is_unfamiliar(features).tolist(),
                 strict=True,
             )
     write_csv(staging / "predictions.csv", ["path", "predicted", "confidence", "unfamiliar"], rows)

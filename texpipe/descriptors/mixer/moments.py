@@ -1,22 +1,18 @@
 """From images to normal equations, on whichever device."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from itertools import groupby
 from typing import TypeVar
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from texpipe.descriptors.mixer.on_cpu import image_sums
 from texpipe.descriptors.mixer.sums import Moments, PatchStatistics, Sums, branch_moments
 from texpipe.descriptors.mixer.weights import Encoder
-from texpipe.device import resolve_device, thread_count, thread_map
+from texpipe.device import resolve_device, single_blas_thread, thread_count, thread_map
 
 Result = TypeVar("Result")
 Finish = Callable[[list[dict[str, Moments]], PatchStatistics], Result]
-
-_thread_pools = cache(ThreadpoolController)
 
 
 def map_moments(
@@ -39,7 +35,7 @@ def map_moments(
 
     pairs = list(zip(images, masks, strict=True))
     # The solves are small, and BLAS threads would only compete with ours.
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with single_blas_thread():
         if (device := resolve_device(device)) == "cpu":
             within = max(1, thread_count() // len(pairs))
             return thread_map(lambda pair: complete(image_sums(*pair, encoders, patch_size, within)), pairs)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from texpipe.descriptors.mixer.bands import band_rows, first_pixel, padded_band
+from texpipe.descriptors.bands import band_rows, first_pixel, padded_band
 from texpipe.descriptors.mixer.sums import PatchStatistics, Sums, patch_statistics
 from texpipe.descriptors.mixer.weights import NORM_EPSILON, Encoder
 from texpipe.device import batch_size

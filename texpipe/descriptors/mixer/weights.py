@@ -36,11 +36,15 @@ def congruential_sequence(length: int) -> np.ndarray:
     return values
 
 
+def standard_sequence(length: int) -> np.ndarray:
+    values = congruential_sequence(length)
+    return (values - values.mean()) / (values.std(ddof=1) or 1)
+
+
 @lru_cache(maxsize=64)
 def paper_encoder(channels: int, width: int, patch_size: int) -> Encoder:
     shape = (channels, width, patch_size**2 + 1)
-    values = congruential_sequence(math.prod(shape))
-    return Encoder(((values - values.mean()) / (values.std(ddof=1) or 1)).reshape(shape))
+    return Encoder(standard_sequence(math.prod(shape)).reshape(shape))
 
 
 @lru_cache(maxsize=64)

@@ -16,3 +16,9 @@ ARCHITECTURES = {
     "siamese": Architecture("Siamese-Net", "texpipe.segmentation.networks.siamese:SiameseNet", grey_only=True),
     "pspnet": Architecture("PSP-Net", "texpipe.segmentation.networks.pspnet:PSPNet"),
 }
+
+# Not networks, but listed beside them in Table 3.
+BASELINES = {
+    "mrf": Architecture("MRF stand-in", "texpipe.segmentation.baselines:markov_field"),
+    "cof": Architecture("COF stand-in", "texpipe.segmentation.baselines:cooccurrence_neighbour"),
+}

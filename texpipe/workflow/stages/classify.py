@@ -8,7 +8,7 @@ import numpy as np
 from texpipe.classification.classifier import TextureClassifier
 from texpipe.classification.evaluation import HeldOut, cross_validate, metrics
 from texpipe.classification.folds import Pieces
-from texpipe.classification.lda import fit_discriminant
+from texpipe.classification.panel import fit_panel
 from texpipe.classification.tiles import Described, describe, strips_of
 from texpipe.datasets.manifest import Sample
 from texpipe.datasets.regions import Margin, read_samples
@@ -50,10 +50,11 @@ def gather(
         name: np.array([sample[field] for sample in record["samples"]])[described.images]
         for name, field in (("paths", "name"), ("labels", "label"))
     }
-    parameters = make_descriptor(descriptor, descriptor_settings, device).settings()
+    made = make_descriptor(descriptor, descriptor_settings, device)
     settings = {
         "descriptor": descriptor,
-        "descriptor_settings": parameters,
+        "descriptor_settings": made.settings(),
+        "invariant_features": made.invariant_features(record["profile"]["channels"]),
         "tile": record["tile"],
         "margin": record["margin"],
     }
@@ -73,8 +74,9 @@ def export(features: Path, sheet: Path) -> None:
 
 
 def load_examples(examples: Path, features: Path) -> tuple[dict[str, Any], Described, np.ndarray, Pieces]:
-    """The check's record, the features, the class names, and each feature vector's origin."""
-    record, arrays = read_json(examples), load_h5(features, "features")[0]
+    """The check's record with the features' settings, the features, the class names, and each row's origin."""
+    arrays, settings = load_h5(features, "features")
+    record = read_json(examples) | settings
     described = Described(*(arrays[name] for name in Described._fields))
     names, classes = np.unique(arrays["labels"], return_inverse=True)
     return (
@@ -87,7 +89,7 @@ def load_examples(examples: Path, features: Path) -> tuple[dict[str, Any], Descr
 
 def evaluate(examples: Path, features: Path, held_out: Path, predictions: Path, scores: Path) -> None:
     record, described, names, pieces = load_examples(examples, features)
-    result = cross_validate(described.features, pieces)
+    result = cross_validate(described.features, pieces, record["invariant_features"])
     summary = metrics(pieces, result, names) | {"tile": record["tile"]}
     columns = {
         "path": [record["samples"][image]["name"] for image in pieces.images[result.rows]],
@@ -113,9 +115,8 @@ def fit(
 ) -> None:
     record, described, names, pieces = load_examples(examples, features)
     classifier = TextureClassifier(make_descriptor(descriptor, descriptor_settings, device), record["tile"])
-    classifier.adopt(
-        names, Profile(**record["profile"]), record["tile"], fit_discriminant(described.features, pieces)
-    ).save(model)
+    panel = fit_panel(described.features, record["invariant_features"], pieces)
+    classifier.adopt(names, Profile(**record["profile"]), record["tile"], panel).save(model)
 
 
 def report(examples: Path, features: Path, held_out: Path, scores: Path, page: Path) -> None:

@@ -75,10 +75,12 @@ def design_mosaics(
 
 
 def refine_and_score(
-    problem: Path, predictions: Path, dataset: str, number: int, share: float, refined: Path, scores: Path
+    problem: Path, predictions: list[Path], dataset: str, number: int, share: float, refined: Path, scores: Path
 ) -> None:
     truth = Problem.load(problem).truth
-    raw, timings = load_h5(predictions, "labels")
+    loaded = [load_h5(path, "labels") for path in predictions]
+    raw = {method: labels for maps, _ in loaded for method, labels in maps.items()}
+    timings = {method: milliseconds for _, times in loaded for method, milliseconds in times.items()}
     cleaned = {method: refine(labels, share * labels.size) for method, labels in raw.items()}
     save_h5(refined, "labels", cleaned, {"share": share})
     write_json(

@@ -1,0 +1,53 @@
+"""Windows and pyramids that respect a mask."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+
+def _halve(image: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Average the kept pixels of each 2 x 2 block. A block is kept if any of them is."""
+    if min(mask.shape) < 2:
+        return image, mask
+    height, width = len(mask) // 2 * 2, mask.shape[1] // 2 * 2
+    if mask.all():
+        rows = np.add(image[:height:2, :width], image[1:height:2, :width], dtype=np.result_type(image, np.float32))
+        return (rows[:, ::2] + rows[:, 1::2]) / 4, np.ones((height // 2, width // 2), bool)
+    total = np.zeros((height // 2, width // 2, image.shape[2]), np.result_type(image, np.float32))
+    count = np.zeros((height // 2, width // 2, 1), np.uint8)
+    for row, column in np.ndindex(2, 2):
+        kept = mask[row:height:2, column:width:2, None]
+        total += image[row:height:2, column:width:2] * kept
+        count += kept
+    return (total / np.maximum(count, 1), count[..., 0] > 0) if count.any() else (image, mask)
+
+
+def _interior(mask: np.ndarray, radius: int) -> np.ndarray:
+    """The pixels whose square surroundings of this radius are all kept, and inside the image."""
+    for _ in range(radius):
+        rows = mask[:-2] & mask[1:-1] & mask[2:]
+        mask = np.zeros_like(mask)
+        mask[1:-1, 1:-1] = rows[:, :-2] & rows[:, 1:-1] & rows[:, 2:]
+    return mask
+
+
+def filled(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The image with its kept pixels' mean in place of the others."""
+    return np.where(mask[..., None], image, image[mask].mean(axis=0))
+
+
+def with_whole_windows(image: np.ndarray, mask: np.ndarray, radius: int) -> tuple[np.ndarray, np.ndarray]:
+    """Keep only pixels whose windows hold no padding and nothing masked, since their share would depend on the size.
+
+    If there are none, all stay, in a `filled` image.
+    """
+    inner = _interior(mask, radius)
+    return (image, inner) if inner.any() else (filled(image, mask), mask)
+
+
+def pyramid(image: np.ndarray, mask: np.ndarray | None, radius: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """The image (H, W, C) at full, half, quarter, ... size, without end, each `with_whole_windows`."""
+    mask = np.ones(image.shape[:2], bool) if mask is None else mask
+    while True:
+        yield with_whole_windows(image, mask, radius)
+        image, mask = _halve(image, mask)
