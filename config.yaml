@@ -19,6 +19,7 @@ segment:
   effort: standard  # fast, standard or best
   steps: null  # Training steps, instead of the effort's.
   min_region: 100  # Regions of fewer pixels join their largest neighbour.
+  backbone: null  # A pretrained DINOv2 that adds its opinion, such as facebook/dinov2-small.
   unlabelled: null  # The value or "#rrggbb" in label maps that is no class; or none.
   truth: null  # A true label map, or a folder of them named as the inputs.
   probabilities: false

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from scribbles import scribble
 from skimage import data
+from suites import scribble
 
 from texpipe import TextureSegmenter
 from texpipe.datasets.masks import curved_mask

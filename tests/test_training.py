@@ -74,7 +74,7 @@ def test_every_network_learns(name, curvelets):
     examples, unseen = mosaics(features), mosaics(features, seed=1)
     trainer = Trainer(build(name, input_channels(False, features), 4), Optimiser(), 80, 0)
     validation = [(inputs.float(), labels) for inputs, labels in map(unseen.example, range(4))]
-    trainer.run(lambda random: examples.batch(random, 4, 64), validation)
+    trainer.run(lambda random, _: examples.batch(random, 4, 64), validation)
     assert trainer.curve[-1][2] > 0.8
 
 
@@ -83,7 +83,7 @@ def test_one_full_width_step_on_two_streams(name):
     network = build(name, Inputs(3, 12), 64)
     before = next(network.parameters()).detach().clone()
     batch = torch.randn(2, 15, 48, 48), torch.randint(2, (2, 48, 48))
-    result = Trainer(network, Optimiser(), 1, 0).run(lambda _: batch)
+    result = Trainer(network, Optimiser(), 1, 0).run(lambda *_: batch)
     assert not torch.equal(before, next(result.parameters()))
     logits = result.logits(torch.randn(15, 37, 50))
     assert logits.shape == (2, 37, 50) and logits.isfinite().all()
@@ -113,7 +113,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path, monkeypatch):
     def train(limit, checkpoint):
         drawn.clear()
 
-        def draw(random):
+        def draw(random, _):
             if len(drawn) == limit:
                 raise KeyboardInterrupt
             drawn.append(None)

@@ -13,6 +13,7 @@ from .descriptors.mixer.pyramid import Fused as Fused
 from .descriptors.mixer.pyramid import PyramidMixer as PyramidMixer
 from .descriptors.patterns import CLBP as CLBP
 from .descriptors.patterns import LPQ as LPQ
+from .descriptors.pretrained import Pretrained as Pretrained
 from .errors import InputError as InputError
 from .images import read_image as read_image
 from .models import load as load

@@ -12,6 +12,7 @@ DESCRIPTORS = {
     "lpq": "texpipe.descriptors.patterns:LPQ",
     "clbp": "texpipe.descriptors.patterns:CLBP",
     "opponent_gabor": "texpipe.descriptors.gabor:OpponentGabor",
+    "pretrained": "texpipe.descriptors.pretrained:Pretrained",
 }
 # The methods of the Mixer paper's Table 2 that are defined well enough to compute, with their names there.
 RIVALS = {

@@ -32,10 +32,8 @@ def _patches(image: np.ndarray, mask: np.ndarray, origin: np.ndarray) -> Iterato
 def _moments(image: np.ndarray, mask: np.ndarray, heads: int, units: int) -> Moments:
     """Each head reads its share of the channels. Its `targets` (heads, 9 * C, units + 1) cover all of them."""
     origin = first_pixel(image, mask)
-    total, squares = sum(
-        np.array([patches.sum(axis=2), np.einsum("cpn,cpn->cp", patches, patches)])
-        for patches in _patches(image, mask, origin)
-    )
+    bands = _patches(image, mask, origin)
+    total, squares = np.sum([[patches.sum(axis=2), np.vecdot(patches, patches)] for patches in bands], axis=0)
     _, mean, deviation = patch_statistics(int(mask.sum()), total, squares, 0 * origin)
     weights = _weights(units, mean.size // heads)
     slopes = weights[:, 1:] / (deviation + _EPSILON).reshape(heads, 1, -1)

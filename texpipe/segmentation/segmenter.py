@@ -10,37 +10,44 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from texpipe.arrays import Batch, as_batch, as_image, as_masks
+from texpipe.descriptors.pretrained import WINDOW
 from texpipe.device import resolve_device
 from texpipe.intensity import Facts, Profile, bounding_box, training_profile
-from texpipe.segmentation.examples import UNLABELLED, Example, ExampleMosaics, index_examples
+from texpipe.segmentation.backbone import Probe, fit_probe
+from texpipe.segmentation.examples import UNLABELLED, Example, index_examples
+from texpipe.segmentation.inference import evidence_of, probabilities_of, settle
 from texpipe.segmentation.networks.compact import CompactUNet
+from texpipe.segmentation.networks.energy import GAIN, EnergyUNet
 from texpipe.segmentation.refinement import refine
+from texpipe.segmentation.sampling import ExampleMosaics
 from texpipe.segmentation.settings import EFFORT_STEPS, Effort, Optimiser, SegmenterSettings
-from texpipe.segmentation.tiling import Window, steady_probabilities, tile_margin, tiles
+from texpipe.segmentation.tiling import Window, tiles
 from texpipe.segmentation.training import Trainer
 from texpipe.store import PathLike, save_h5, under_prefix, with_prefix
 
 _DEFAULTS = SegmenterSettings()
-_WIDTHS = [16, 24, 32, 48, 64]
+_NETWORKS: dict[str, type[EnergyUNet | CompactUNet]] = {"energy_unet": EnergyUNet, "compact_unet": CompactUNet}
+_WIDTHS = [24, 32, 48, 64]
 _OPTIMISER = Optimiser(
-    name="adamw", rate=4e-3, weight_decay=0.05, betas=(0.9, 0.99), schedule="one_cycle", averaging=0.03
+    name="adamw", rate=1e-2, weight_decay=0.05, betas=(0.9, 0.99), schedule="one_cycle", averaging=0.03
 )
-# The network's range of [0, 1] covers this many standard deviations of the training pixels.
-_DEVIATIONS = 8
-_SMOOTHING = 6
+_PRICES = (14.0, 3.0, 0.0)  # Of a border, per pair of cells.
+_AFFORDABLE_LOSS = 0.02
+_TRIAL_SIDE, _WINDOWS = 256, 16
 _SAMPLED_PIXELS = 100_000
 
 
 class TextureSegmenter(BaseEstimator):
     """Learns to label each pixel from whole textures, label maps or scribbles, with a small U-Net.
 
-    Integer images are scaled by their type's range, and floats are taken as given. A pixel's label depends on
-    its surroundings alone.
+    Integer images are scaled by their type's range, and floats are taken as given. Nothing is adapted to
+    the image being labelled.
 
     Parameters
     ----------
     effort : "fast", "standard" or "best"; `steps`, if given, sets the length of training instead
     min_region : regions of fewer pixels join their largest neighbour
+    backbone : a pretrained DINOv2 that adds its opinion, by its name on the hub or its folder
     """
 
     def __init__(
@@ -50,12 +57,14 @@ class TextureSegmenter(BaseEstimator):
         min_region: int = _DEFAULTS.min_region,
         random_state: int = 0,
         device: str = "auto",
+        backbone: str | None = _DEFAULTS.backbone,
     ) -> None:
         self.effort = effort
         self.steps = steps
         self.min_region = min_region
         self.random_state = random_state
         self.device = device
+        self.backbone = backbone
 
     def fit(
         self,
@@ -74,17 +83,33 @@ class TextureSegmenter(BaseEstimator):
         classes, examples = index_examples(batch, labels, kept)
         self.profile_ = training_profile([Facts.of(*pair) for pair in zip(batch, kept, strict=True)])
         self.centre_, self.spread_ = self._levels(examples)
+        mosaics = ExampleMosaics(examples, self._prepare, self.random_state)
+        self.probe_ = None
+        if settings.backbone:
+            windows = mosaics.surroundings(WINDOW, _WINDOWS)
+            self.probe_ = fit_probe(settings.backbone, ((GAIN * inputs, known) for inputs, known in windows))
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(self.random_state)
-            network = CompactUNet(self.profile_.channels, len(classes), _WIDTHS).to(resolve_device(self.device))
+            network = EnergyUNet(self.profile_.channels, len(classes), _WIDTHS).to(resolve_device(self.device))
             trainer = Trainer(network, _OPTIMISER, settings.steps or EFFORT_STEPS[settings.effort], self.random_state)
-            trainer.run(ExampleMosaics(examples, self._prepare, self.random_state).batch, checkpoint=checkpoint)
+            trainer.run(mosaics.batch, checkpoint=checkpoint)
         self.from_maps_ = any(np.ndim(label) for label in labels)
-        # Label maps may show thin things, which smoothing would erase.
-        self.smoothing_ = 0 if self.from_maps_ else _SMOOTHING
         self.classes_, self.widths_ = classes, _WIDTHS
-        self.network_ = cast(CompactUNet, trainer.result)
+        self.network_: EnergyUNet | CompactUNet = cast(EnergyUNet, trainer.result)
+        self.smoothing_ = self._border_price(self.network_, mosaics) if self.from_maps_ else _PRICES[0]
         return self
+
+    def _border_price(self, network: EnergyUNet, mosaics: ExampleMosaics) -> float:
+        """The highest price at which no class loses its labelled pixels, as thin or tiny things would."""
+        classes = len(self.classes_)
+        hits, counts = np.zeros((len(_PRICES), classes)), np.zeros(classes)
+        for inputs, truth in mosaics.surroundings(_TRIAL_SIDE, _WINDOWS):
+            evidence = evidence_of(network, None, inputs)
+            counts += np.bincount(truth[truth >= 0], minlength=classes)
+            for index, price in enumerate(_PRICES):
+                found = settle(*evidence, price).max(dim=0).indices[: len(truth), : truth.shape[1]].cpu().numpy()
+                hits[index] += np.bincount(truth[truth == found], minlength=classes)
+        return _PRICES[(hits >= hits[-1] - _AFFORDABLE_LOSS * counts).all(axis=1).argmax()]
 
     def _levels(self, examples: Sequence[Example]) -> tuple[np.ndarray, np.ndarray]:
         """Each channel's mean and range over the labelled pixels, so that dim data keeps its precision."""
@@ -95,26 +120,26 @@ class TextureSegmenter(BaseEstimator):
             samples.append(self.profile_.conform(image[divmod(positions, labels.shape[1])][None])[0].astype(np.float64))
         values = np.concatenate(samples)
         deviations = values.std(axis=0)
-        return values.mean(axis=0).astype(np.float32), (_DEVIATIONS * np.where(deviations > 0, deviations, 1)).astype(
+        return values.mean(axis=0).astype(np.float32), (GAIN * np.where(deviations > 0, deviations, 1)).astype(
             np.float32
         )
 
     def _prepare(self, pixels: np.ndarray, mask: np.ndarray | None) -> torch.Tensor:
-        values = (self.profile_.conform(pixels) - self.centre_) / self.spread_ + np.float32(0.5)
+        values = (self.profile_.conform(pixels) - self.centre_) / self.spread_
         if mask is not None:
-            values[~mask] = 0.5  # The training pixels' mean.
-        return torch.from_numpy(values).to(resolve_device(self.device)).permute(2, 0, 1).clamp(0, 1)
+            values[~mask] = 0  # The training pixels' mean.
+        return torch.from_numpy(values).to(resolve_device(self.device)).permute(2, 0, 1).clamp(-0.5, 0.5)
 
     def _tile_probabilities(self, image: np.ndarray, mask: np.ndarray | None) -> Iterator[tuple[Window, torch.Tensor]]:
         box = bounding_box(mask)
         top, left = box[0].start or 0, box[1].start or 0
-        for (rows, columns), window, inner in tiles(image[box].shape, tile_margin(self.network_)):
-            inputs = self._prepare(image[box][window], None if mask is None else mask[box][window]) - 0.5
+        for (rows, columns), window, inner in tiles(image[box].shape):
+            inputs = self._prepare(image[box][window], None if mask is None else mask[box][window])
             place = (
                 slice(top + rows.start, top + rows.stop),
                 slice(left + columns.start, left + columns.stop),
             )
-            yield place, steady_probabilities(self.network_, inputs, self.smoothing_)[:, inner[0], inner[1]]
+            yield place, probabilities_of(self.network_, self.probe_, inputs, self.smoothing_)[:, inner[0], inner[1]]
 
     def predict(self, image: np.ndarray, mask: np.ndarray | None = None, probabilities: Any = None) -> np.ndarray:
         """Indices (H, W) into `classes_`, and -1 where `mask` is false.
@@ -148,13 +173,14 @@ class TextureSegmenter(BaseEstimator):
         parameters = {name: value for name, value in self.get_params().items() if name != "device"}
         settings = {
             "parameters": parameters,
-            "network": "compact_unet",
+            "network": next(name for name, kind in _NETWORKS.items() if isinstance(self.network_, kind)),
             "widths": self.widths_,
             "from_maps": self.from_maps_,
             "smoothing": self.smoothing_,
             "profile": self.profile_._asdict(),
         }
         arrays = {"classes": self.classes_.tolist(), "centre": self.centre_, "spread": self.spread_}
+        arrays |= {"probe": self.probe_.weights} if self.probe_ else {}
         save_h5(path, "segmenter", arrays | with_prefix("weights", self.network_.arrays()), settings)
 
     @classmethod
@@ -167,7 +193,8 @@ class TextureSegmenter(BaseEstimator):
             settings["from_maps"],
         )
         model.smoothing_ = settings["smoothing"]
-        network = CompactUNet(model.profile_.channels, len(model.classes_), model.widths_)
+        model.probe_ = Probe(model.backbone, arrays["probe"]) if model.backbone else None
+        network = _NETWORKS[settings["network"]](model.profile_.channels, len(model.classes_), model.widths_)
         network.load_arrays(under_prefix("weights", arrays))
         model.network_ = network.to(resolve_device(device), memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
         return model

@@ -35,3 +35,4 @@ class SegmenterSettings(Settings):
     effort: Effort = "standard"
     steps: PositiveInt | None = None
     min_region: NonNegativeInt = 100
+    backbone: str | None = None

@@ -16,6 +16,7 @@ from texpipe.segmentation.settings import Optimiser
 from texpipe.store import load_h5, save_h5, under_prefix, with_prefix
 
 Examples = tuple[torch.Tensor, torch.Tensor]
+DrawBatch = Callable[[np.random.Generator, int], Examples]  # From the step's generator and its number.
 
 CURVE_FIELDS = ("step", "loss", "validation_accuracy")
 CHECKPOINT_SECONDS = 20
@@ -58,7 +59,7 @@ class Trainer:
 
     def run(
         self,
-        draw_batch: Callable[[np.random.Generator], Examples],
+        draw_batch: DrawBatch,
         validation: Sequence[Examples] = (),
         checkpoint: Path | None = None,
     ) -> Network:
@@ -83,10 +84,10 @@ class Trainer:
                 saved_at = time.monotonic()
         return self.result
 
-    def _step(self, step: int, draw_batch: Callable[[np.random.Generator], Examples]) -> None:
+    def _step(self, step: int, draw_batch: DrawBatch) -> None:
         random = np.random.default_rng([self.seed, step])
         torch.default_generator.manual_seed(torch_seed := int(random.integers(1 << 62)))
-        inputs, labels = draw_batch(random)
+        inputs, labels = draw_batch(random, step)
         if inputs.is_cuda:
             torch.cuda.manual_seed_all(torch_seed)
         factor = _rate_factor((step - 1) / self.steps, self.settings.schedule)

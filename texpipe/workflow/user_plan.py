@@ -4,6 +4,7 @@ from functools import cached_property
 
 from texpipe.descriptors import DESCRIPTORS
 from texpipe.errors import InputError
+from texpipe.segmentation.settings import SegmenterSettings
 from texpipe.store import read_json
 from texpipe.workflow.config import Config
 from texpipe.workflow.params import job
@@ -44,5 +45,5 @@ class UserPlan:
         )
 
     def train_job(self) -> str:
-        settings = self.config.segment.model_dump(include={"effort", "steps", "min_region"})
+        settings = self.config.segment.model_dump(include=set(SegmenterSettings.model_fields))
         return job("segment:train", settings=settings, seed=self.config.seed, device=self.config.device)

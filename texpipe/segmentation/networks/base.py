@@ -28,13 +28,17 @@ class Network(nn.Module):
     def loss(self, inputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         return pixel_loss(self(inputs), labels)
 
-    @torch.no_grad()
-    def logits(self, inputs: torch.Tensor) -> torch.Tensor:
-        """Class scores (N, H, W) for one input (C, H, W) of any size."""
+    def as_batch(self, inputs: torch.Tensor) -> torch.Tensor:
+        """One input (C, H, W) of any size, padded and laid out for the network."""
         height, width = inputs.shape[1:]
         if height % self.stride or width % self.stride:
             inputs = functional.pad(inputs, (0, -width % self.stride, 0, -height % self.stride), "replicate")
-        return self(inputs[None].contiguous(memory_format=torch.channels_last))[0, :, :height, :width]
+        return inputs[None].contiguous(memory_format=torch.channels_last)
+
+    @torch.no_grad()
+    def logits(self, inputs: torch.Tensor) -> torch.Tensor:
+        """Class scores (N, H, W) for one input (C, H, W) of any size."""
+        return self(self.as_batch(inputs))[0, :, : inputs.shape[1], : inputs.shape[2]]
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: value.cpu().numpy() for name, value in self.state_dict().items()}

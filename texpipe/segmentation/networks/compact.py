@@ -1,4 +1,4 @@
-"""The segmenter's own network: a U-Net that does most of its work at reduced size."""
+"""The network of segmenters stored in format 1, kept so that they predict as they did."""
 
 from itertools import pairwise
 
@@ -14,8 +14,6 @@ class CompactUNet(Network):
     def __init__(self, channels: int, classes: int, widths: list[int]) -> None:
         super().__init__()
         self.stride = 2 ** len(widths)
-        # No pixel farther away than this reaches an output, so tiles with this margin join without seams.
-        self.reach = 5 * self.stride
         self.stem = conv(channels, widths[0], 4, stride=2, padding=1)
         self.down = nn.ModuleList(
             nn.Sequential(conv(finer, coarser, 2, stride=2, padding=0), conv(coarser, coarser))

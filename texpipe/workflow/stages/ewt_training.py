@@ -103,7 +103,7 @@ def train(
     if cache:
         training.cache = _map_features(cache, training)
     result = trainer.run(
-        lambda random: training.batch(random, schedule.batch, schedule.crop),
+        lambda random, _: training.batch(random, schedule.batch, schedule.crop),
         [(inputs.float(), labels) for inputs, labels in map(validation.example, range(len(validation)))],
         # Not a declared output, since Snakemake deletes those when a job fails.
         checkpoint=network.with_name(f"checkpoint-{key}.h5"),

@@ -79,7 +79,7 @@ def evaluate_fused(shards: list[Path], dataset: str, unbiased: bool, result: Pat
         for _, group in groupby(shards, lambda shard: shard.parent)
     ]
     features, labels = np.hstack([arrays[0] for arrays, _ in widths]), widths[0][0][1]
-    record = {"dataset": dataset, "widths": [settings["width"] for _, settings in widths]}
+    record: dict[str, Any] = {"dataset": dataset, "widths": [settings["width"] for _, settings in widths]}
     record |= {"method": "Mixer", "milliseconds": sum(arrays[2].mean() for arrays, _ in widths)}
     write_json(result, [record | score(features, labels, unbiased)])
 
