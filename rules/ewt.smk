@@ -74,6 +74,7 @@ rule ewt_cache:
     resources:
         mem_mb=growing(ewt.memory_mb),
         runtime=growing(20),
+        cache_mb=round(1000 * ewt.budget.cache_gb),
         gpu=gpus,
     params:
         job=lambda w: ewt.features_job(w.dataset),

@@ -107,7 +107,6 @@ rule rival_score:
         result="work/mixer/{dataset}/{rival}.json",
     log:
         "logs/rival_score/{dataset}-{rival}.log",
-    priority: 1
     conda:
         ENVIRONMENT
     threads: 1

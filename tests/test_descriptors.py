@@ -91,7 +91,7 @@ def test_clbp_equals_scikit_image_and_scipy():
     bits = magnitudes >= magnitudes.mean()
     labels = np.where((bits != np.roll(bits, 1, axis=0)).sum(axis=0) <= 2, bits.sum(axis=0), 17)
     codes = (image[inner] >= image.mean()) * 324 + labels * 18 + signs
-    np.testing.assert_allclose(features(texpipe.CLBP(), image), np.bincount(codes.ravel(), None, 648) / codes.size)
+    np.testing.assert_allclose(features(texpipe.CLBP(16, 2), image), np.bincount(codes.ravel(), None, 648) / codes.size)
 
 
 def test_lpq_equals_whitened_convolutions_up_to_the_naming_of_codes():

@@ -104,7 +104,7 @@ class CurveletBank:
         half_done = spectrum.new_zeros(spectrum.shape[::-1])
         for ring, spans in zip(rings[1:], columns, strict=True):
             band = spectrum * ring
-            if image.device.type != "cpu":
+            if not image.is_cpu:
                 yield torch.fft.irfft2((band * sectors).mT, image.shape)
                 continue
             # One wedge at a time stays in the cache, and its empty columns need no transform.

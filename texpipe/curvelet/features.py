@@ -12,7 +12,6 @@ from texpipe.curvelet.settings import Energy
 from texpipe.device import resolve_device
 from texpipe.errors import InputError
 
-_PIXELS_PER_BLOCK = 1 << 13
 # Logarithms start at this share of the mean energy of all channels.
 _LOG_FLOOR = 0.1
 
@@ -27,11 +26,16 @@ def _window_sum(values: torch.Tensor, window: int) -> torch.Tensor:
     return values
 
 
+def _blocks(energy: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """Parts of (K, n) that fit a CPU's cache, or that are worth a GPU's launch."""
+    return energy.split(1 << 13 if energy.is_cpu else 1 << 18, dim=1)
+
+
 def _fit_zca(energies: Iterable[torch.Tensor], ridge: float) -> tuple[torch.Tensor, torch.Tensor]:
     """The mean (K, 1) and the matrix P D^(-1/2) P' (K, K) that whiten samples given as blocks (K, n)."""
     counts, means, scatters = [], [], []
     for energy in energies:
-        for block in energy.split(_PIXELS_PER_BLOCK, dim=1):
+        for block in _blocks(energy):
             mean = block.mean(dim=1, keepdim=True)
             centred = block - mean
             counts.append(block.shape[1])
@@ -85,7 +89,7 @@ class CurveletFeatures:
         """Features (K, H, W) of a float32 image (H, W), on its device."""
         energy = self._energy(image)
         mean, matrix = self._zca or _fit_zca([energy], self.settings.ridge)
-        for block in energy.split(_PIXELS_PER_BLOCK, dim=1):
+        for block in _blocks(energy):
             block.copy_(matrix @ (block - mean))
         return energy.view(-1, *image.shape)
 

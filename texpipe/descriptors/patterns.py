@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from pydantic import Field
 
 from texpipe.compiled import compiled
 from texpipe.descriptors.bands import band_rows, padded_band
@@ -14,11 +15,15 @@ from texpipe.settings import Odd, Settings
 
 _BAND_PIXELS = 4096
 _CORRELATION = 0.9
-_POINTS, _RADIUS = 16, 2
 
 
 class _LpqSettings(Settings):
-    window: Odd
+    window: Odd = Field(ge=3, le=31)
+
+
+class _ClbpSettings(Settings):
+    points: int = Field(ge=4, le=24)
+    radius: int = Field(ge=1, le=32)
 
 
 @cache
@@ -46,7 +51,7 @@ class LPQ(PerChannel):
         self.device = device
 
     def _describe_channel(self, channel: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        window = _LpqSettings.checked({"window": self.window}).window
+        window = _LpqSettings.checked(self.settings()).window
         image, mask = with_whole_windows(channel[..., None], mask, window // 2)
         counts = np.zeros(256)
         for rows in band_rows(mask.shape, _BAND_PIXELS):
@@ -60,14 +65,15 @@ class LPQ(PerChannel):
 
 
 @compiled
-def _ring_differences(padded: np.ndarray, row: int, differences: np.ndarray) -> None:
-    """Fill (points, W) with a row's neighbours on the circle, less their centres. `padded` has a margin of 3."""
-    for point in range(_POINTS):
-        angle = 2 * math.pi * point / _POINTS
-        down, across = round(-_RADIUS * math.sin(angle), 9), round(_RADIUS * math.cos(angle), 9)
+def _ring_differences(padded: np.ndarray, row: int, radius: int, differences: np.ndarray) -> None:
+    """Fill (points, W) with a row's neighbours on the circle, less their centres. The margin is radius + 1."""
+    margin = radius + 1
+    for point in range(len(differences)):
+        angle = 2 * math.pi * point / len(differences)
+        down, across = round(-radius * math.sin(angle), 9), round(radius * math.cos(angle), 9)
         top, left = math.floor(down), math.floor(across)
-        upper, lower = padded[row + 3 + top, 3 + left :], padded[row + 4 + top, 3 + left :]
-        centres, down, across = padded[row + 3, 3:], down - top, across - left
+        upper, lower = padded[row + margin + top, margin + left :], padded[row + margin + top + 1, margin + left :]
+        centres, down, across = padded[row + margin, margin:], down - top, across - left
         for x in range(differences.shape[1]):
             first = upper[x] - centres[x] + across * (upper[x + 1] - upper[x])
             second = lower[x] - centres[x] + across * (lower[x + 1] - lower[x])
@@ -75,41 +81,53 @@ def _ring_differences(padded: np.ndarray, row: int, differences: np.ndarray) -> 
 
 
 @cache
-def _uniform_labels() -> np.ndarray:
+def _uniform_labels(points: int) -> np.ndarray:
     """For each circular pattern, its count of ones if it has at most two transitions, and else points + 1."""
-    codes = np.arange(1 << _POINTS, dtype=np.uint16)
-    transitions = np.bitwise_count(codes ^ (codes << 1 | codes >> _POINTS - 1))
-    return np.where(transitions <= 2, np.bitwise_count(codes), _POINTS + 1)
+    codes = np.arange(1 << points, dtype=np.uint32)
+    transitions = np.bitwise_count(codes ^ (codes >> 1 | (codes & 1) << points - 1))
+    return np.where(transitions <= 2, np.bitwise_count(codes), points + 1)
 
 
 @compiled
-def _joint_counts(padded: np.ndarray, mask: np.ndarray, level: float, labels: np.ndarray) -> np.ndarray:
-    differences, total = np.empty((_POINTS, mask.shape[1])), 0.0
+def _joint_counts(
+    padded: np.ndarray, mask: np.ndarray, level: float, points: int, radius: int, labels: np.ndarray
+) -> np.ndarray:
+    differences, total = np.empty((points, mask.shape[1])), 0.0
     for row in range(len(mask)):
-        _ring_differences(padded, row, differences)
+        _ring_differences(padded, row, radius, differences)
         for point, x in np.ndindex(differences.shape):
             total += abs(differences[point, x]) * mask[row, x]
-    threshold = total / (_POINTS * mask.sum())
-    counts = np.zeros((2, _POINTS + 2, _POINTS + 2))
+    threshold = total / (points * mask.sum())
+    counts = np.zeros((2, points + 2, points + 2))
     for row in range(len(mask)):
-        _ring_differences(padded, row, differences)
+        _ring_differences(padded, row, radius, differences)
         for x in range(mask.shape[1]):
             signs = magnitudes = 0
-            for point in range(_POINTS):
+            for point in range(points):
                 signs |= (differences[point, x] > -1e-9) << point
                 magnitudes |= (abs(differences[point, x]) >= threshold) << point
-            counts[int(padded[row + 3, x + 3] >= level), labels[magnitudes], labels[signs]] += mask[row, x]
+            is_bright = padded[row + radius + 1, x + radius + 1] >= level
+            counts[int(is_bright), labels[magnitudes], labels[signs]] += mask[row, x]
     return counts
 
 
 class CLBP(PerChannel):
-    """Completed local binary patterns (Guo, Zhang and Zhang 2010), with 16 points at radius 2.
+    """Completed local binary patterns (Guo, Zhang and Zhang 2010).
 
-    Per channel, the joint shares of centre (2), magnitude (18) and sign (18) labels.
+    Per channel, the joint shares of the centre's (2), magnitudes' (points + 2) and signs' (points + 2) labels.
     """
 
+    def __init__(self, points: int = 8, radius: int = 1, device: str = "auto") -> None:
+        self.points = points
+        self.radius = radius
+        self.device = device
+
     def _describe_channel(self, channel: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        image, inner = with_whole_windows(channel[..., None], mask, _RADIUS)
-        padded = np.pad(image[..., 0].astype(np.float32), 3, "edge")
-        counts = _joint_counts(padded, inner, channel.mean(where=mask, dtype=float), _uniform_labels())
+        ring = _ClbpSettings.checked(self.settings())
+        image, inner = with_whole_windows(channel[..., None], mask, ring.radius)
+        padded, level = (
+            np.pad(image[..., 0].astype(np.float32), ring.radius + 1, "edge"),
+            channel.mean(where=mask, dtype=float),
+        )
+        counts = _joint_counts(padded, inner, level, ring.points, ring.radius, _uniform_labels(ring.points))
         return counts.ravel() / counts.sum()

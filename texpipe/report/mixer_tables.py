@@ -13,7 +13,7 @@ from texpipe.report.tables import NOT_RUN, Table, not_run_notes, published
 PAPER_SETS = ("outex13", "curet", "usptex", "mbt")
 TITLES = {name: SOURCES[tile_set.source].title for name, tile_set in TILE_SETS.items()}
 _UNKNOWN_SETTINGS = (
-    "The paper does not give these settings: LPQ's window (3 here), CLBP's points and radius (16 and 2), whether "
+    "The paper does not give these settings: LPQ's window (3 here), CLBP's points and radius (8 and 1), whether "
     "CNTD's differences are signed (they are), and Opponent-Gabor's filters (6 octaves from 1/3 cycle per pixel, "
     "4 orientations). MCND and SSR are not defined well enough to compute."
 )

@@ -96,7 +96,7 @@ class EwtPlan:
         )
 
     def features_job(self, dataset: str) -> str:
-        return job("ewt_training:cache_features", cache_gb=self.budget.cache_gb, **self._features(dataset))
+        return job("ewt_training:cache_features", **self._features(dataset))
 
     def _method(self, dataset: str, method: str) -> dict[str, Any]:
         location = ARCHITECTURES[method.removeprefix("ewt_")].location

@@ -8,6 +8,7 @@ import os
 import pkgutil
 import platform
 import sys
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -37,14 +38,26 @@ def _input_digest(path: str) -> str:
     return read_json(record)["sha256"] if record.exists() else _digest(path)
 
 
-def _run(description: Mapping[str, Any], inputs: Any, outputs: Any) -> None:
+def _peak_memory_mb() -> int | None:
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    return round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
+
+
+def _run(description: Mapping[str, Any], inputs: Any, outputs: Any, resources: Any) -> None:
+    start = time.monotonic()
     stage = pkgutil.resolve_name(description["stage"])
     arguments = description["settings"] | {
         name: str(paths) if isinstance(paths, str) else list(paths)
         for name, paths in [*inputs.items(), *outputs.items()]
     }
     record = {**description, "inputs": {str(path): _input_digest(path) for path in inputs}}
-    if "key" in inspect.signature(stage).parameters:  # Names the checkpoints of exactly this work.
+    parameters = inspect.signature(stage).parameters
+    # Resources change no result, so unlike settings they rerun nothing.
+    arguments |= {name: value for name, value in resources.items() if name in parameters}
+    if "key" in parameters:  # Names the checkpoints of exactly this work.
         arguments["key"] = hashlib.sha256(json.dumps(record, sort_keys=True).encode()).hexdigest()[:16]
     if "device" in arguments:
         arguments["device"] = resolve_device(arguments["device"])
@@ -53,6 +66,8 @@ def _run(description: Mapping[str, Any], inputs: Any, outputs: Any) -> None:
     versions = {name: str(sys.modules[name].__version__) for name in _LIBRARIES if name in sys.modules}
     record["versions"] = {"texpipe": __version__, "python": platform.python_version(), **versions}
     record |= {"device": arguments.get("device", "cpu"), "threads": thread_count()}
+    record["used"] = {"seconds": round(time.monotonic() - start, 1), "memory_mb": _peak_memory_mb()}
+    record["requested"] = {"minutes": resources.get("runtime"), "memory_mb": resources.get("mem_mb")}
     for path in outputs:
         if Path(path).is_file():
             write_json(_record_path(path), record | {"sha256": _digest(path)})
@@ -67,7 +82,7 @@ def run_job(snakemake: Any) -> None:
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("texpipe").setLevel(logging.INFO)
     try:
-        _run(json.loads(snakemake.params.job), snakemake.input, snakemake.output)
+        _run(json.loads(snakemake.params.job), snakemake.input, snakemake.output, snakemake.resources)
     except (InputError, OSError) as error:
         logging.exception("The job failed.")
         print(explain(error), file=terminal, flush=True)

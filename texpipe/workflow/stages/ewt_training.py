@@ -48,9 +48,9 @@ def _write_cache(path: Path, training: MosaicSet, count: int) -> None:
 
 
 def cache_features(
-    problem: Path, bank: Path, mosaics: Path, energy: Energy, cache_gb: float, device: str, cache: Path
+    problem: Path, bank: Path, mosaics: Path, energy: Energy, cache_mb: int, device: str, cache: Path
 ) -> None:
-    """Features (n, S, S, K) of as many training mosaics as fit in `cache_gb`; training computes the rest.
+    """Features (n, S, S, K) of as many training mosaics as fit in `cache_mb`; training computes the rest.
 
     The declared output `cache` holds just their count. The features go beside it, where `predict` can free them
     without making Snakemake retrain every network when one of them needs the features again.
@@ -58,7 +58,7 @@ def cache_features(
     task = Problem.load(problem)
     features = _features(task, bank, energy, device)
     training, _ = _mosaic_sets(task, mosaics, features, device)
-    count = min(len(training), int(cache_gb * 1e9 / (2 * training.masks[0].size * len(features))))
+    count = min(len(training), int(cache_mb * 1e6 / (2 * training.masks[0].size * len(features))))
     _write_cache(cache.with_name(_CACHE), training, count)
     write_json(cache, {"mosaics": count})
 

@@ -1,0 +1,40 @@
+"""The paths that a GPU takes, without one. PyTorch's `meta` device refuses to be mixed with the CPU, as CUDA does."""
+
+import numpy as np
+import torch
+from helpers import TEXTURES
+
+from texpipe import CurveletBank
+from texpipe.curvelet import CurveletFeatures
+from texpipe.curvelet.settings import Energy
+from texpipe.segmentation.examples import index_examples
+from texpipe.segmentation.inference import evidence_of, settle
+from texpipe.segmentation.networks.energy import EnergyUNet
+from texpipe.segmentation.sampling import ExampleMosaics
+
+BANK = CurveletBank([0.5, 1.4], [-1.5, -0.4, 0.3], "cpu")
+IMAGE = TEXTURES["gravel"][:101, :120].astype(np.float32)
+
+
+def test_the_gpu_path_of_the_curvelets_gives_the_cpus_features(monkeypatch):
+    expected = BANK.transform(IMAGE), CurveletFeatures(BANK).transform(IMAGE)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    assert len(list(BANK.channels(torch.from_numpy(IMAGE)))) == 3
+    np.testing.assert_allclose(BANK.transform(IMAGE), expected[0], atol=1e-3)
+    np.testing.assert_allclose(CurveletFeatures(BANK).transform(IMAGE), expected[1], atol=1e-3)
+
+
+def test_curvelet_features_stay_on_their_device():
+    features = CurveletFeatures(BANK, Energy(window=5, log=True))(torch.from_numpy(IMAGE).to("meta"))
+    assert features.is_meta and features.shape == (6, 101, 120)
+
+
+def test_the_segmenters_mosaics_training_and_scores_stay_on_their_device():
+    _, examples = index_examples([IMAGE[..., None]] * 2, [0, 1], [None] * 2)
+    mosaics = ExampleMosaics(examples, lambda pixels, _: torch.tensor(pixels).permute(2, 0, 1).to("meta"), 0)
+    mosaics.per_class = 1
+    inputs, labels = mosaics.batch(np.random.default_rng(0), 1)
+    network = EnergyUNet(1, 2, [8, 8]).to("meta")
+    network.loss(inputs, labels).backward()
+    assert all(parameter.grad.is_meta for parameter in network.parameters())
+    assert settle(*evidence_of(network.eval(), None, inputs[0]), 0).is_meta

@@ -1,0 +1,57 @@
+"""The optional backbone, as a small DINOv2 with random weights in a folder."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import TEXTURES, labelled_crops
+from transformers import BertConfig, Dinov2Config, Dinov2Model
+
+import texpipe
+from texpipe import InputError, Pretrained
+from texpipe.segmentation.backbone import fit_probe
+
+
+@pytest.fixture(scope="module")
+def backbone(tmp_path_factory):
+    torch.manual_seed(0)
+    config = Dinov2Config(hidden_size=32, num_hidden_layers=3, num_attention_heads=2, patch_size=14, image_size=56)
+    Dinov2Model(config).save_pretrained(folder := tmp_path_factory.mktemp("backbone"))
+    return str(folder)
+
+
+def test_features_are_the_mean_tokens_of_two_blocks(backbone):
+    image = TEXTURES["brick"][:56, :70]
+    inputs = (torch.tensor(image[None, ..., None] / 255) - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])
+    states = Dinov2Model.from_pretrained(backbone)(inputs.permute(0, 3, 1, 2).float(), output_hidden_states=True)
+    expected = torch.cat([states.hidden_states[block][0, 1:].mean(dim=0) for block in (1, 3)])
+    np.testing.assert_allclose(Pretrained(backbone, "cpu").transform([image])[0], expected.detach(), atol=1e-4)
+
+
+def test_a_classifier_on_it_learns_and_is_stored(backbone, tmp_path):
+    model = texpipe.TextureClassifier(Pretrained(backbone)).fit(*labelled_crops(64, 12))
+    model.save(tmp_path / "model.h5")
+    assert texpipe.load(tmp_path / "model.h5").score(*labelled_crops(64, 8, start=32)) > 0.6
+
+
+def test_the_probe_tells_two_classes_apart_across_windows(backbone):
+    inputs = torch.cat([torch.full((1, 60, 300), -1.0), torch.ones(1, 60, 300)], dim=2)
+    truth = (inputs[0] > 0).numpy().astype(int)
+    probe = fit_probe(backbone, [(inputs[..., 100:500], truth[:, 100:500])])
+    assert (probe.evidence(inputs).argmax(dim=0).numpy() == truth).mean() > 0.97
+
+
+def test_a_segmenter_keeps_its_backbone(backbone, tmp_path):
+    images = [texture[:70, :75] for texture in TEXTURES.values()]
+    model = texpipe.TextureSegmenter(steps=20, backbone=backbone).fit(images, [0, 1, 2])
+    model.save(tmp_path / "model.h5")
+    probabilities = model.predict_proba(images[0])
+    assert np.array_equal(texpipe.load(tmp_path / "model.h5").predict_proba(images[0]), probabilities)
+    model.probe_ = None
+    assert not np.allclose(model.predict_proba(images[0]), probabilities)
+
+
+def test_mistakes_get_a_message(backbone, tmp_path):
+    BertConfig().save_pretrained(tmp_path)
+    for name, channels, message in ((str(tmp_path), 1, "bert model"), ("no/such", 1, "OFFLINE"), (backbone, 5, "RGB")):
+        with pytest.raises(InputError, match=message):
+            Pretrained(name).transform([np.zeros((28, 28, channels))])
