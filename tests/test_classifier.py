@@ -6,6 +6,7 @@ from helpers import TEXTURES, crops, labelled_crops
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
+from scipy import ndimage
 from scipy.stats import binomtest
 from skimage import data
 from sklearn.base import clone
@@ -20,7 +21,10 @@ from texpipe import InputError, Mixer, PyramidMixer, TextureClassifier
 from texpipe.classification.evaluation import cross_validate, wilson_interval
 from texpipe.classification.folds import Pieces, folds
 from texpipe.classification.lda import fit_discriminant
-from texpipe.datasets.duplicates import pixel_digest, source_groups, thumbnail
+from texpipe.classification.tiles import Described
+from texpipe.datasets.benchmarks import cut_tiles
+from texpipe.datasets.duplicates import Likeness, source_groups
+from texpipe.descriptors.base import InvariantColumns
 
 UNSEEN, UNSEEN_LABELS = labelled_crops(64, 16, start=32)
 
@@ -61,6 +65,19 @@ def test_bit_depth_and_grey_as_rgb_change_nothing(model, convert):
     np.testing.assert_allclose(
         model.predict_proba([convert(x) for x in UNSEEN[::8]]), model.predict_proba(UNSEEN[::8]), atol=1e-4
     )
+
+
+def test_turned_images_are_recognised(model):
+    turned = [
+        cut_tiles(ndimage.rotate(texture, 40, reshape=False)[128:384, 128:384], 64) for texture in TEXTURES.values()
+    ]
+    assert model.score([tile for tiles in turned for tile in tiles], np.repeat(list(TEXTURES), 16)) > 0.85
+
+
+def test_classes_that_differ_only_in_direction_are_told_apart():
+    tiles = crops(TEXTURES["brick"], 64, 48)
+    images, labels = [tile.T if index % 2 else tile for index, tile in enumerate(tiles)], np.arange(48) % 2
+    assert TextureClassifier().fit(images[:12], labels[:12]).score(images[12:], labels[12:]) > 0.95
 
 
 def test_dim_16_bit_data_keeps_its_precision():
@@ -133,7 +150,10 @@ def test_evaluation_is_at_chance_when_only_the_sources_differ():
     random = np.random.default_rng(0)
     groups = np.repeat(np.arange(60), 4)
     features, classes = random.normal(size=(60, 80))[groups] + 0.1 * random.normal(size=(240, 80)), groups % 2
-    honest, leaky = (cross_validate(features, whole_images(classes, each)) for each in (groups, None))
+    described = Described(features, *np.zeros((3, 240, 0)))
+    honest, leaky = (
+        cross_validate(described, whole_images(classes, each), InvariantColumns()) for each in (groups, None)
+    )
     assert (honest.predicted == classes).mean() < 0.68 and (leaky.predicted == classes).mean() > 0.9
     assert honest.confidence.mean() < 0.68
 
@@ -162,10 +182,6 @@ def test_copies_share_a_source_and_other_images_do_not():
         np.rot90(originals[2]),
         resized,
     ]
-    images = [np.atleast_3d(image) for image in originals + copies]
-    digests, thumbnails = (
-        [pixel_digest(image, True) for image in images],
-        np.stack([thumbnail(image) for image in images]),
-    )
-    sources = source_groups(np.zeros(12, int), [""] * 6 + ["a", "a"] + [""] * 4, digests, thumbnails)
+    likenesses = [Likeness.of(np.atleast_3d(image), None, True) for image in originals + copies]
+    sources = source_groups(np.zeros(12, int), [""] * 6 + ["a", "a"] + [""] * 4, likenesses)
     assert sources.tolist() == [0, 1, 2, 3, 4, 5, 6, 6, 0, 1, 2, 3]

@@ -20,7 +20,9 @@ from helpers import (
 )
 
 import texpipe
+from texpipe.descriptors.base import make_descriptor
 from texpipe.images import read_picture
+from texpipe.store import FORMAT_VERSION
 from texpipe.workflow.session import lock_folder
 
 ODD_NAMES = {"brick": "=1+{x} <b>é", "grass": "007", "gravel": "it's $a_b$"}
@@ -214,21 +216,23 @@ def test_segment_from_scribbles_then_predict(tmp_path):
         assert (tmp_path / "again" / name).read_bytes() == (out / name).read_bytes()
 
 
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 @pytest.mark.parametrize("kind", ["classifier", "segmenter"])
-def test_models_of_format_1_still_open(kind):
+def test_models_of_every_format_still_open(kind, version):
     model, images = (
-        texpipe.load(REFERENCE / f"format1/{kind}.h5"),
+        texpipe.load(REFERENCE / f"format{version}/{kind}.h5"),
         [texture[-96:, -96:] for texture in TEXTURES.values()],
     )
     probabilities = (
         model.predict_proba(images) if kind == "classifier" else model.predict_proba(np.hstack(images))[::16, ::16]
     )
-    np.testing.assert_allclose(probabilities, np.load(REFERENCE / f"format1/{kind}.npy"), atol=2e-3)
+    np.testing.assert_allclose(probabilities, np.load(REFERENCE / f"format{version}/{kind}.npy"), atol=2e-3)
 
 
-def test_feature_files_of_format_1_still_open():
-    arrays, settings = texpipe.load_features(REFERENCE / "format1/features.h5")
-    descriptor = texpipe.PyramidMixer(**settings["descriptor_settings"])
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_feature_files_of_every_format_still_open(version):
+    arrays, settings = texpipe.load_features(REFERENCE / f"format{version}/features.h5")
+    descriptor = make_descriptor(settings["descriptor"], settings["descriptor_settings"], "cpu")
     np.testing.assert_allclose(
         arrays["features"][0], descriptor.transform([TEXTURES["brick"][:48, :48]])[0], rtol=1e-2, atol=1e-2
     )
@@ -245,7 +249,7 @@ def test_unusable_models_get_a_clear_message(tmp_path, damage, message):
     )
     content = bytearray(path.read_bytes())
     with h5py.File(path, "r+") as file:
-        file.attrs["format_version"] += damage == "newer"
+        file.attrs["format_version"] += FORMAT_VERSION * (damage == "newer")
         content[file["features" if damage == "kind" else "discriminant/weights"].id.get_chunk_info(0).byte_offset] ^= 1
     if damage in ("cut", "flip"):
         path.write_bytes(content[: len(content) // 2 if damage == "cut" else None])

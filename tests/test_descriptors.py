@@ -129,7 +129,7 @@ def test_invariants_survive_turning_and_mirroring(turns, mirrored, channels, top
     image = np.dstack([data.chelsea(), TEXTURES["grass"][:300, :451], TEXTURES["brick"][:300, :451]])
     image = image[top : top + 64, :64, :channels]
     upright = features(texpipe.Invariants(), image)
-    assert len(upright) == texpipe.Invariants().invariant_features(channels)
+    assert len(upright) == texpipe.Invariants().invariant_features(channels, 64).total
     moved = features(texpipe.Invariants(), np.rot90(image[::-1] if mirrored else image, turns))
     np.testing.assert_allclose(moved, upright, atol=1e-3)
 

@@ -9,7 +9,7 @@ import time
 
 import numpy as np
 import pytest
-from helpers import ROOT, TEXTURES, class_folders, refused, save, succeed
+from helpers import ROOT, TEXTURES, class_folders, read_rows, refused, save, succeed
 
 from texpipe.store import load_h5
 
@@ -81,14 +81,12 @@ def test_an_image_replaced_by_an_older_one_or_added_deep_down_is_noticed(tmp_pat
 
 
 def results_of(output):
-    """Every table but the timings, and every label map."""
+    """Every table without its timings, and every label map."""
     tables = {
-        path.name: path.read_text()
-        for path in output.glob("tables/*.csv")
-        if path.stem not in ("ewt_table2", "ewt_table4")
+        path.name: [row | {"milliseconds": ""} for row in read_rows(path)] for path in output.glob("tables/*.csv")
     }
     paths = sorted(output.glob("work/ewt/*/*/refined.h5"))
-    assert len(tables) == 7 and len(paths) == 2
+    assert len(tables) == 9 and len(paths) == 2
     return tables, [labels.tolist() for path in paths for labels in load_h5(path, "labels")[0].values()]
 
 

@@ -21,7 +21,9 @@ def backbone(tmp_path_factory):
 
 def test_features_are_the_mean_tokens_of_two_blocks(backbone):
     image = TEXTURES["brick"][:56, :70]
-    inputs = (torch.tensor(image[None, ..., None] / 255) - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor([0.229, 0.224, 0.225])
+    inputs = (torch.tensor(image[None, ..., None] / 255) - torch.tensor([0.485, 0.456, 0.406])) / torch.tensor(
+        [0.229, 0.224, 0.225]
+    )
     states = Dinov2Model.from_pretrained(backbone)(inputs.permute(0, 3, 1, 2).float(), output_hidden_states=True)
     expected = torch.cat([states.hidden_states[block][0, 1:].mean(dim=0) for block in (1, 3)])
     np.testing.assert_allclose(Pretrained(backbone, "cpu").transform([image])[0], expected.detach(), atol=1e-4)

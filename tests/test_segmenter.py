@@ -1,12 +1,19 @@
+from itertools import product
+
 import numpy as np
 import pytest
 import torch
 from helpers import TEXTURES
+from hypothesis import given
+from hypothesis import strategies as st
 
 import texpipe
 from texpipe import InputError, TextureSegmenter
 from texpipe.segmentation import segmenter, tiling
-from texpipe.segmentation.examples import ExampleMosaics, index_examples
+from texpipe.segmentation.examples import index_examples
+from texpipe.segmentation.potts import potts_beliefs
+from texpipe.segmentation.sampling import ExampleMosaics
+from texpipe.segmentation.scribbles import spread_strokes
 
 TRUTH = np.digitize(np.add.outer(np.arange(256), np.arange(512)), [280, 490])
 MOSAIC = np.choose(TRUTH, [texture[256:] for texture in TEXTURES.values()])
@@ -35,7 +42,7 @@ def test_a_crop_agrees_with_the_whole_image(model):
 def test_tiles_leave_no_seams(model, monkeypatch):
     image = np.vstack([MOSAIC, MOSAIC])[:501, :499]
     whole = model.predict_proba(image)
-    monkeypatch.setattr(segmenter, "tiles", lambda shape, margin: tiling.tiles(shape, margin, side=128))
+    monkeypatch.setattr(segmenter, "tiles", lambda shape: tiling.tiles(shape, side=128))
     np.testing.assert_allclose(model.predict_proba(image), whole, atol=1e-4)
 
 
@@ -78,6 +85,49 @@ def test_scribbles_on_dim_16_bit_data_with_class_0():
     assert (fitted.predict(image) == TRUTH).mean() > 0.9
 
 
+def test_thin_things_in_a_label_map_are_not_smoothed_away():
+    def cracked(texture, period):
+        cracks = np.add.outer(np.arange(256), np.arange(256) // 3) % period < 3
+        return np.where(cracks, texture // 3, texture), cracks
+
+    (image, cracks), (unseen, truth) = (
+        cracked(TEXTURES["brick"][:256, :256], 40),
+        cracked(TEXTURES["brick"][256:, 256:], 53),
+    )
+    found = TextureSegmenter(steps=150).fit([image], [cracks.astype(int)]).predict(unseen) == 1
+    assert (found & truth).sum() / (found | truth).sum() > 0.6
+
+
+def test_strokes_spread_only_inside_regions_that_they_confirm(model):
+    strokes = np.full(TRUTH.shape, -1)
+    strokes[60:63, 20:100], strokes[128:131, 230:300] = 0, 1
+    _, examples = index_examples([MOSAIC[..., None]], [strokes], [None])
+    ((_, spread),) = spread_strokes(model.networks_, ExampleMosaics(examples, model._prepare, 0), model.smoothing_)
+    assert (spread == TRUTH)[TRUTH < 2].mean() > 0.8 and (spread == TRUTH)[spread >= 0].mean() > 0.995
+    assert (spread == -1)[TRUTH == 2].mean() > 0.99 and np.array_equal(examples[0].labels, strokes)
+
+
+def test_several_networks_resume_and_are_stored_alike(monkeypatch, tmp_path):
+    monkeypatch.setattr(segmenter, "_STEPS_PER_NETWORK", 4)
+    arguments = [[texture[:64, :64] for texture in TEXTURES.values()], [0, 1, 2], None, tmp_path / "checkpoint.h5"]
+    (first := TextureSegmenter(steps=8).fit(*arguments)).save(tmp_path / "model.h5")
+    monkeypatch.setattr(ExampleMosaics, "batch", lambda *_: pytest.fail("A finished network was trained again."))
+    for other in (TextureSegmenter(steps=8).fit(*arguments), texpipe.load(tmp_path / "model.h5")):
+        assert len(other.networks_) == 2
+        assert np.array_equal(other.predict_proba(MOSAIC[:64]), first.predict_proba(MOSAIC[:64]))
+
+
+@given(st.integers(0, 1000), st.floats(0.1, 2))
+def test_the_potts_model_finds_the_best_labels_of_a_row(seed, price):
+    evidence = np.random.default_rng(seed).normal(size=(1, 6, 3))
+
+    def worth(labels):
+        return evidence[0, range(6), labels].sum() - price * np.count_nonzero(np.diff(labels))
+
+    best = max(map(worth, product(range(3), repeat=6)))
+    assert worth(potts_beliefs(evidence, price, 200)[0].argmax(axis=1)) == pytest.approx(best, abs=1e-4)
+
+
 def test_unlabelled_and_masked_pixels_never_become_examples():
     bands = np.repeat([0, -1, 1, -1, 1], 40)[None].repeat(200, axis=0)
     is_example = (bands >= 0) & (np.arange(200) < 160)
@@ -87,9 +137,10 @@ def test_unlabelled_and_masked_pixels_never_become_examples():
         [np.broadcast_to(np.arange(200) < 170, (200, 200)) & (is_example | (bands < 0))],
     )
     mosaics = ExampleMosaics(examples, lambda pixels, _: torch.tensor(pixels).float().permute(2, 0, 1), 0)
-    pixels, labels = mosaics.batch(np.random.default_rng(0))
+    pixels, labels = mosaics.batch(2, np.random.default_rng(0), 1)
+    labels = labels[:, 0]
     assert set(labels.unique().tolist()) == {-1, 0, 1}
-    assert (pixels[:, 0][labels >= 0] > -0.2).all()
+    assert (pixels[:, 0][labels >= 0] > 0.3).all()
 
 
 def test_fitting_is_seeded_and_leaves_torchs_generator_alone():

@@ -41,7 +41,7 @@ def test_the_workflow_gives_what_the_library_gives(demo):
 
 
 def test_tables_name_their_budget_and_keep_stand_ins_apart(demo):
-    for name, methods in (("ewt_table1", 12), ("ewt_table2", 10), ("ewt_table3", 10), ("ewt_table4", 8)):
+    for name, methods in (("ewt_table1", 12), ("ewt_table2", 10), ("ewt_table3", 12), ("ewt_table4", 10)):
         computed = [row for row in read_rows(demo / f"tables/{name}.csv") if row["source"] == "computed"]
         assert len(computed) == methods
         assert all(
@@ -50,6 +50,26 @@ def test_tables_name_their_budget_and_keep_stand_ins_apart(demo):
         assert (
             "smoke" in (demo / f"tables/{name}.tex").read_text() and "smoke" in (demo / f"tables/{name}.md").read_text()
         )
+
+
+def test_table2_sets_computed_rivals_beside_the_published_ones(demo):
+    tiles = np.concatenate([cut_tiles(texture[..., None], 24) for texture in TEXTURES.values()])
+    labels = np.repeat([0, 1, 2], len(tiles) // 3)
+    accuracy = 100 * (texpipe.leave_one_out_lda(texpipe.SST().transform(list(tiles)), labels) == labels).mean()
+    ours, theirs = (row for row in read_rows(demo / "tables/mixer_table2.csv") if row["method"] == "SST")
+    assert (ours["source"], ours["embedded"], ours["features"]) == ("computed", f"{accuracy:.1f}", "126")
+    assert float(ours["milliseconds"]) > 0 and (theirs["source"], theirs["outex13"]) == ("published", "96.8")
+
+
+def test_the_stand_ins_of_table3_segment_the_demo(demo):
+    scores = {row["method"]: row["CO"] for row in read_rows(demo / "tables/ewt_table3.csv")}
+    assert float(scores["MRF stand-in"]) > 70 and float(scores["COF stand-in"]) > 60
+
+
+def test_no_job_uses_more_memory_than_it_asks_for(demo):
+    records = {path: json.loads(path.read_text()) for path in (demo / "provenance").rglob("*.json")}
+    assert len(records) > 50
+    assert not [path for path, each in records.items() if each["used"]["memory_mb"] > each["requested"]["memory_mb"]]
 
 
 def test_the_report_is_self_contained(demo):
@@ -83,6 +103,7 @@ def test_a_changed_setting_reruns_only_what_follows_it(demo):
         "ewt_figures": 2,
     }
     assert not list(demo.glob("work/ewt/*/*/features.h5"))
+    assert planned("demo", "-o", demo, "--set", "ewt.budgets.smoke.cache_gb=0") == {}
     jobs = planned("demo", "-o", demo, "--set", "ewt.grey_energy.window=3")
     assert (jobs["ewt_cache"], jobs["ewt_train"], jobs["ewt_predict"]) == (
         1,
@@ -117,7 +138,7 @@ def test_changed_code_reruns_its_stages_and_a_reinstall_or_comment_nothing(demo,
 
 def test_missing_sets_are_explained_and_picked_up_later(tmp_path):
     (data := tmp_path / "data").mkdir()
-    options = ["-o", tmp_path / "out", "--data", data, "--set", "mixer.best_widths=9"]
+    options = ["-o", tmp_path / "out", "--data", data, "--set", "mixer.best_widths=9", "--set", "mixer.rivals=[]"]
     succeed("reproduce", "mixer_table2", *options)
     row = read_rows(tmp_path / "out/tables/mixer_table2.csv")[0]
     assert (row["source"], row["mbt"]) == ("computed", "not run") and float(row["embedded"]) > 90
@@ -151,8 +172,10 @@ def test_the_paper_budget_plans_every_problem(data, tmp_path):
 
 
 def test_the_headline_cell_of_outex13(data, tmp_path):
-    succeed("reproduce", "mixer_table2", "-o", tmp_path, "--data", data, "--set", "mixer.datasets=outex13")
-    assert read_rows(tmp_path / "tables/mixer_table2.csv")[0]["outex13"] == "97.8"
+    settings = ["--set=mixer.datasets=outex13", "--set=mixer.rivals=lpq"]
+    succeed("reproduce", "mixer_table2", "-o", tmp_path, "--data", data, *settings)
+    rows = read_rows(tmp_path / "tables/mixer_table2.csv")
+    assert [row["outex13"] for row in rows if row["source"] == "computed"] == ["97.8", "80.1"]
 
 
 def test_the_prague_submission(data, tmp_path):

@@ -12,7 +12,7 @@ from texpipe.store import read_json
 from texpipe.version import __version__
 from texpipe.workflow.config import Config, load_config, nested, parse_assignment, read_layer
 from texpipe.workflow.launcher import WorkflowError, is_informative, run_workflow
-from texpipe.workflow.ownership import WORK, claim_for_papers
+from texpipe.workflow.ownership import PAGES, WORK, claim_for_papers
 from texpipe.workflow.session import lock_folder, summary
 
 _INTERRUPTED = 130
@@ -66,9 +66,8 @@ def _reproduce(config: Config, targets: list[str], options: list[str]) -> None:
     claim_for_papers(folder, Path(config.anchored(Path.cwd()).data.folder or "."))
     with lock_folder(folder / WORK):
         run_workflow(config, folder, targets, options)
-    pages = {"all": "report", "mixer": "mixer_report", "ewt": "ewt_report"}
     if not is_informative(options):
-        made = [pages[target] for target in targets or ["all"] if target in pages]
+        made = [PAGES[target] for target in targets or ["all"] if target in PAGES]
         print(summary(folder, [page for page in made if (folder / f"{page}.html").exists()]))
 
 

@@ -12,11 +12,11 @@ from texpipe.arrays import Batch, as_batch, as_masks
 from texpipe.classification.folds import Pieces
 from texpipe.classification.leave_one_out import class_means
 from texpipe.classification.panel import Panel, fit_panel
-from texpipe.classification.settings import ClassifierSettings, Tile, tile_side
+from texpipe.classification.settings import ClassifierSettings, Tile, shortest_side, tile_side
 from texpipe.classification.tiles import Masked, describe, strips_of
 from texpipe.descriptors.base import Descriptor, descriptor_name, make_descriptor
 from texpipe.errors import InputError
-from texpipe.intensity import Facts, Profile, bounding_box, training_profile
+from texpipe.intensity import Facts, Profile, training_profile
 from texpipe.store import PathLike, save_h5
 
 Masks = Sequence[np.ndarray | None] | None
@@ -47,7 +47,7 @@ class TextureClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, images: Batch, labels: ArrayLike, groups: ArrayLike | None = None, masks: Masks = None) -> Self:
         """`groups` names each image's source; settings are validated on other sources than they were fitted on."""
-        from texpipe.datasets.duplicates import pixel_digest, source_groups, thumbnail
+        from texpipe.datasets.duplicates import Likeness, source_groups
 
         batch = as_batch(images)
         pairs = list(zip(batch, as_masks(masks, batch), strict=True))
@@ -59,15 +59,14 @@ class TextureClassifier(ClassifierMixin, BaseEstimator):
             raise InputError("At least two classes are needed.")
         facts = [Facts.of(*pair) for pair in pairs]
         profile = training_profile(facts)
-        kept = [image[bounding_box(mask)] for image, mask in pairs]
-        digests = [pixel_digest(image, each.channels == 1) for image, each in zip(kept, facts, strict=True)]
-        sources = source_groups(classes, given.tolist(), digests, np.stack([thumbnail(image) for image in kept]))
+        likenesses = [Likeness.of(*pair, each.channels == 1) for pair, each in zip(pairs, facts, strict=True)]
+        sources = source_groups(classes, given.tolist(), likenesses)
         side = tile_side(ClassifierSettings.checked({"tile": self.tile}).tile, facts, classes, sources)
         descriptor = self._descriptor()
-        described = describe(pairs, descriptor, profile, side)
+        described = describe(pairs, descriptor, profile, side, for_training=True)
         pieces = Pieces(classes[described.images], sources[described.images], described.images, strips_of(described))
-        panel = fit_panel(described.features, descriptor.invariant_features(profile.channels), pieces)
-        return self.adopt(names, profile, side, panel)
+        columns = descriptor.invariant_features(profile.channels, side or shortest_side(facts))
+        return self.adopt(names, profile, side, fit_panel(described, columns, pieces))
 
     def adopt(self, classes: np.ndarray, profile: Profile, side: int, panel: Panel) -> Self:
         """Become fitted, from parts computed elsewhere."""

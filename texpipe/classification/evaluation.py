@@ -7,6 +7,8 @@ import numpy as np
 from texpipe.classification.folds import Pieces, folds
 from texpipe.classification.lda import unit_means
 from texpipe.classification.panel import fit_panel
+from texpipe.classification.tiles import Described
+from texpipe.descriptors.base import InvariantColumns
 
 OUTER_FOLDS = 5
 _Z = 1.96
@@ -35,11 +37,11 @@ class HeldOut(NamedTuple):
     unfamiliar: np.ndarray
 
 
-def cross_validate(features: np.ndarray, pieces: Pieces, invariant: int = 0) -> HeldOut:
+def cross_validate(described: Described, pieces: Pieces, columns: InvariantColumns) -> HeldOut:
     units, parts = pieces.units(), []
     for training, held_out in folds(pieces, OUTER_FOLDS):
-        model = fit_panel(features, invariant, pieces, training)
-        means, rows = unit_means(features, held_out, units[held_out])
+        model = fit_panel(described, columns, pieces, training)
+        means, rows = unit_means(described.features, held_out, units[held_out])
         probabilities = model.probabilities(means)
         parts.append((rows, probabilities.argmax(axis=1), probabilities.max(axis=1), model.is_unfamiliar(means)))
     fields = [np.concatenate(field) for field in zip(*parts, strict=True)]

@@ -134,10 +134,15 @@ def _calibrate(evidence: np.ndarray, classes: np.ndarray, log_priors: np.ndarray
     return min(best_at(share * typical) for share in _KNEES)
 
 
-def fit_discriminant(features: np.ndarray, pieces: Pieces, rows: np.ndarray | None = None) -> Discriminant:
-    """Fit on `features[rows]` alone, choosing every setting by cross-validation within them."""
+def fit_discriminant(
+    features: np.ndarray, pieces: Pieces, rows: np.ndarray | None = None, count: int = 0
+) -> Discriminant:
+    """Fit on `features[rows]` alone, choosing every setting by cross-validation within them.
+
+    `count` is the number of classes, if `pieces` may lack the last ones.
+    """
     rows = np.arange(len(features)) if rows is None else rows
-    count, own = int(pieces.classes.max()) + 1, pieces.take(rows)
+    count, own = count or int(pieces.classes.max()) + 1, pieces.take(rows)
     units = own.units()
     evidence, distances, truth = [], [], []
     for training, held_out in folds(own, _INNER_FOLDS):

@@ -7,15 +7,17 @@ import numpy as np
 
 from texpipe.classification.folds import Pieces
 from texpipe.classification.lda import Discriminant, fit_discriminant
+from texpipe.classification.tiles import Described
+from texpipe.descriptors.base import InvariantColumns
 from texpipe.store import under_prefix, with_prefix
 
-_VETO_ODDS = 5
+_VETO_ODDS = 3
 
 
 class Panel(NamedTuple):
     """Examples cannot show whether new images will be turned or seen from elsewhere, so both cases are covered.
 
-    The detailed discriminant decides, unless the invariant one finds its choice five times less likely than another.
+    The detailed discriminant decides, unless the invariant one finds its choice three times less likely than another.
     """
 
     detailed: Discriminant
@@ -42,8 +44,20 @@ class Panel(NamedTuple):
         return cls(*(Discriminant(**fields) for fields in members if fields))
 
 
-def fit_panel(features: np.ndarray, invariant: int, pieces: Pieces, rows: np.ndarray | None = None) -> Panel:
-    """Fit on `features[rows]` (n, d), of which the first `invariant` columns are invariant."""
-    detailed = fit_discriminant(features, pieces, rows)
-    is_mixed = 0 < invariant < features.shape[1]
-    return Panel(detailed, fit_discriminant(features[:, :invariant], pieces, rows) if is_mixed else None)
+def _fit_invariant(described: Described, usable: int, pieces: Pieces, rows: np.ndarray) -> Discriminant:
+    """Each zoomed copy is one more image of its source."""
+    views = np.concatenate([described.features[rows, None, :usable], described.zoomed[rows, :, :usable]], axis=1)
+    copies = pieces.take(np.repeat(rows, views.shape[1]))
+    copies = copies._replace(images=copies.images * views.shape[1] + np.tile(np.arange(views.shape[1]), len(rows)))
+    return fit_discriminant(views.reshape(-1, usable), copies, count=int(pieces.classes.max()) + 1)
+
+
+def fit_panel(described: Described, columns: InvariantColumns, pieces: Pieces, rows: np.ndarray | None = None) -> Panel:
+    """Fit on the given rows alone."""
+    features = described.features
+    rows = np.arange(len(features)) if rows is None else rows
+    if columns.usable < columns.total:
+        features = features.copy()
+        features[:, columns.usable : columns.total] = 0  # What does not vary gets no weight.
+    invariant = _fit_invariant(described, columns.usable, pieces, rows) if columns.total else None
+    return Panel(fit_discriminant(features, pieces, rows), invariant)

@@ -30,10 +30,14 @@ class ClassifierSettings(Settings):
         return tile
 
 
+def shortest_side(facts: Sequence[Facts]) -> int:
+    return min(min(each.height, each.width) for each in facts)
+
+
 def tile_side(setting: Tile, facts: Sequence[Facts], classes: np.ndarray, groups: np.ndarray) -> int:
     """The side of the tiles, or 0 for whole images. It depends on sizes and counts alone, not on any pixel."""
     if setting != "auto":
         return setting
     sources = np.bincount(np.unique(np.stack([classes, groups]), axis=1)[0])
-    side = min(min(each.height, each.width) for each in facts) // 2
+    side = shortest_side(facts) // 2
     return min(side, _LARGEST_TILE) if sources.min() < _ENOUGH_SOURCES and side >= _SMALLEST_TILE else 0

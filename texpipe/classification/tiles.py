@@ -16,11 +16,15 @@ Masked = tuple[np.ndarray, np.ndarray | None]
 
 
 class Described(NamedTuple):
-    """One row per tile: its features (n, d), its image's index (n,) and its top left corner (n, 2)."""
+    """One row per tile: its features (n, d), its image's index (n,) and its top left corner (n, 2).
+
+    `zoomed` is what `Descriptor.zoomed` gives, if the tiles were described for training.
+    """
 
     features: np.ndarray
     images: np.ndarray
     corners: np.ndarray
+    zoomed: np.ndarray
 
 
 def _starts(length: int, side: int) -> range:
@@ -60,14 +64,18 @@ def _batches(images: Iterable[Masked], side: int) -> Iterator[list[tuple[int, tu
         yield batch
 
 
-def describe(images: Iterable[Masked], descriptor: Descriptor, profile: Profile, side: int) -> Described:
+def describe(
+    images: Iterable[Masked], descriptor: Descriptor, profile: Profile, side: int, for_training: bool = False
+) -> Described:
     """Features of images (H, W, C) with their masks, holding only a batch of them in memory at a time."""
     parts = []
     batches = _batches(images, side)
     for batch in batches if resolve_device(descriptor.device) == "cpu" else prefetch(batches):
         indices, corners, tiles = zip(*batch, strict=True)
-        features = descriptor.transform([profile.conform(pixels) for pixels, _ in tiles], [mask for _, mask in tiles])
-        parts.append((features.astype(np.float32), indices, corners))
+        pixels, masks = [profile.conform(tile) for tile, _ in tiles], [mask for _, mask in tiles]
+        features = descriptor.transform(pixels, masks).astype(np.float32)
+        zoomed = descriptor.zoomed(pixels, masks) if for_training else np.empty((len(tiles), 0, 0))
+        parts.append((features, indices, corners, zoomed.astype(np.float32)))
     return Described(*(np.concatenate(field) for field in zip(*parts, strict=True)))
 
 

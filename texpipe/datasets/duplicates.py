@@ -3,13 +3,14 @@
 import hashlib
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from texpipe.arrays import to_unit
+from texpipe.intensity import bounding_box
 
 THUMBNAIL = 16
 MAX_COMPARED = 5000
@@ -37,6 +38,18 @@ def thumbnail(image: np.ndarray) -> np.ndarray:
     return (detail / (np.linalg.norm(detail) or 1)).astype(np.float16)
 
 
+class Likeness(NamedTuple):
+    """What shows that two images are one."""
+
+    digest: str
+    thumbnail: np.ndarray
+
+    @classmethod
+    def of(cls, image: np.ndarray, mask: np.ndarray | None, is_grey: bool) -> Self:
+        kept = image[bounding_box(mask)]
+        return cls(pixel_digest(kept, is_grey), thumbnail(kept))
+
+
 def _components(count: int, first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return connected_components(
         coo_array((np.ones(len(first), bool), (first, second)), (count, count)), directed=False
@@ -56,10 +69,9 @@ def _look_alikes(thumbnails: np.ndarray) -> np.ndarray:
     return np.where(is_pattern, len(flat) + np.arange(len(flat)), clusters)
 
 
-def source_groups(
-    classes: np.ndarray, groups: Sequence[Any], digests: Sequence[str], thumbnails: np.ndarray
-) -> np.ndarray:
+def source_groups(classes: np.ndarray, groups: Sequence[Any], likenesses: Sequence[Likeness]) -> np.ndarray:
     """Number the sources: images that share a group (unless it is ""), their pixels, or a class and their looks."""
+    digests, thumbnails = map(np.array, zip(*likenesses, strict=True))
     links = []
 
     def link(members: np.ndarray, keys: np.ndarray) -> None:
@@ -68,7 +80,7 @@ def source_groups(
 
     names = np.array([str(group) for group in groups])
     link(np.flatnonzero(names != ""), names[names != ""])
-    link(np.arange(len(classes)), np.array(digests))
+    link(np.arange(len(classes)), digests)
     for members in (np.flatnonzero(classes == each) for each in np.unique(classes)):
         for part in np.array_split(members, -(-len(members) // MAX_COMPARED)):
             link(part, _look_alikes(thumbnails[part]))

@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
@@ -12,6 +12,16 @@ from texpipe.arrays import Batch, as_batch, as_masks
 from texpipe.descriptors import DESCRIPTORS
 from texpipe.device import single_blas_thread, thread_map
 from texpipe.errors import InputError
+
+
+class InvariantColumns(NamedTuple):
+    """The first `total` features hardly depend on which way up the image is.
+
+    Only the first `usable` of those rest on enough pixels to be free of the image's size.
+    """
+
+    usable: int = 0
+    total: int = 0
 
 
 class Descriptor(TransformerMixin, BaseEstimator):
@@ -30,9 +40,13 @@ class Descriptor(TransformerMixin, BaseEstimator):
         """The parameters that decide the features."""
         return {name: value for name, value in self.get_params().items() if name != "device"}
 
-    def invariant_features(self, channels: int) -> int:
-        """How many of the first features hardly depend on which way up the image is."""
-        return 0
+    def invariant_features(self, channels: int, side: int) -> InvariantColumns:
+        """For training images whose shortest side is `side`."""
+        return InvariantColumns()
+
+    def zoomed(self, images: list[np.ndarray], masks: list[np.ndarray | None]) -> np.ndarray:
+        """The invariant features (n, zooms, total) of the images at other magnifications, for training."""
+        return np.empty((len(images), 0, 0))
 
     def fit(self, images: Batch, labels: Any = None) -> Self:
         return self

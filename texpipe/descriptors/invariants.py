@@ -6,10 +6,13 @@ from itertools import islice
 import numpy as np
 
 from texpipe.compiled import compiled
-from texpipe.descriptors.base import PerImage
-from texpipe.descriptors.levels import pyramid
+from texpipe.descriptors.base import InvariantColumns, PerImage
+from texpipe.descriptors.levels import pyramid, resized
+from texpipe.device import single_blas_thread, thread_map
 
 _LEVELS = 4
+_SMALLEST_LEVEL = 24
+_ZOOMS = (0.7, 1.4)
 _RADIUS = 3
 _QUANTILES = (0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98)
 _SAMPLED_PIXELS = 1 << 14
@@ -195,9 +198,18 @@ class Invariants(PerImage):
     of local shapes and, in colour, the matrix logarithm of the covariance of centre-surround contrasts.
     """
 
-    def invariant_features(self, channels: int) -> int:
+    def invariant_features(self, channels: int, side: int) -> InvariantColumns:
         contrasts = 4 * min(channels, 3) * (channels > 1)
-        return _LEVELS * (_SHAPE_FEATURES + contrasts * (contrasts + 1) // 2) + len(_QUANTILES) * channels
+        first, per_level = len(_QUANTILES) * channels, _SHAPE_FEATURES + contrasts * (contrasts + 1) // 2
+        levels = 1 + sum(side >> level >= _SMALLEST_LEVEL for level in range(1, _LEVELS))
+        return InvariantColumns(first + levels * per_level, first + _LEVELS * per_level)
+
+    def zoomed(self, images: list[np.ndarray], masks: list[np.ndarray | None]) -> np.ndarray:
+        def describe(index: int) -> list[np.ndarray]:
+            return [self._describe_one(*resized(images[index], masks[index], zoom)) for zoom in _ZOOMS]
+
+        with single_blas_thread():
+            return np.array(thread_map(describe, range(len(images))))
 
     def _describe_one(self, image: np.ndarray, mask: np.ndarray) -> np.ndarray:
         image = np.ascontiguousarray(image, np.float32)

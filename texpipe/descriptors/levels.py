@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
+from PIL import Image
+
+_RESIZED_SIDE = 512
 
 
 def _halve(image: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -34,6 +37,28 @@ def _interior(mask: np.ndarray, radius: int) -> np.ndarray:
 def filled(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """The image with its kept pixels' mean in place of the others."""
     return np.where(mask[..., None], image, image[mask].mean(axis=0))
+
+
+def resized(image: np.ndarray, mask: np.ndarray | None, zoom: float) -> tuple[np.ndarray, np.ndarray]:
+    """The image (H, W, C) and its mask at another magnification; of a large image, a part around a kept pixel."""
+    mask = np.ones(image.shape[:2], bool) if mask is None else mask
+    rows = np.flatnonzero(mask.any(axis=1))
+    columns = np.flatnonzero(mask[row := rows[len(rows) // 2]])
+    starts = np.maximum(
+        np.minimum([row, columns[len(columns) // 2]], np.subtract(mask.shape, _RESIZED_SIDE // 2)) - _RESIZED_SIDE // 2,
+        0,
+    )
+    window = tuple(slice(start, start + _RESIZED_SIDE) for start in starts)
+    image, mask = image[window], mask[window]
+    width, height = (max(1, round(zoom * side)) for side in mask.shape[::-1])
+
+    def resize(plane: np.ndarray) -> np.ndarray:
+        return np.asarray(Image.fromarray(plane.astype(np.float32)).resize((width, height), Image.Resampling.BICUBIC))
+
+    if mask.all():
+        return np.dstack([*map(resize, image.transpose(2, 0, 1))]), np.ones((height, width), bool)
+    shares = resize(mask)
+    return np.dstack([*map(resize, filled(image, mask).transpose(2, 0, 1))]), shares >= shares.max() / 2
 
 
 def with_whole_windows(image: np.ndarray, mask: np.ndarray, radius: int) -> tuple[np.ndarray, np.ndarray]:

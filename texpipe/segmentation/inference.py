@@ -1,6 +1,7 @@
 """From a network's scores to probabilities that hardly depend on where the image was cropped."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,8 +15,9 @@ from texpipe.segmentation.networks.energy import CELL, GAIN, EnergyUNet
 from texpipe.segmentation.potts import potts_beliefs
 
 _MIRRORED = 32
+_SHIFTS = ((32, 32), (16, 8), (8, 20), (28, 16))
 _LEAST_EVIDENCE = -6  # One cell can count only so much against a class.
-_BORDER_DISCOUNT = 8  # A border that the network is sure of is cheaper by e to this power.
+_BORDER_DISCOUNT = 4  # A border that the network is sure of is cheaper by e to this power.
 _SLACK = 0.8  # How far, in cells, the finer scores may move a border.
 
 
@@ -32,15 +34,19 @@ def _views(inputs: torch.Tensor, shifts: tuple[tuple[int, int], ...]) -> Iterato
 
 
 @torch.no_grad()
-def evidence_of(network: EnergyUNet, probe: Probe | None, inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+def evidence_of(
+    networks: Sequence[EnergyUNet], probe: Probe | None, inputs: torch.Tensor
+) -> tuple[torch.Tensor, torch.Tensor]:
     """Log probabilities (N, 2h, 2w) and border probabilities (h, w), for the h x w cells that cover the inputs."""
     height, width = (-(-size // CELL) for size in inputs.shape[1:])
-    scores, borders = [], []
-    for view, (top, left) in _views(inputs, ((32, 32), (16, 8), (8, 20), (28, 16))):
+    shares, borders = inputs.new_zeros(()), []
+    views = list(_views(inputs, _SHIFTS))
+    for turn in range(max(len(views), len(networks))):
+        network, (view, (top, left)) = networks[turn % len(networks)], views[turn % len(views)]
         fine, coarse = network.scores(network.as_batch(view))
-        scores.append(fine[0, :, top // 2 :, left // 2 :][:, : 2 * height, : 2 * width])
+        shares = shares + fine[0, :, top // 2 :, left // 2 :][:, : 2 * height, : 2 * width].softmax(dim=0)
         borders.append(coarse[0, 0, top // CELL :, left // CELL :][:height, :width])
-    evidence = torch.stack(scores).mean(dim=0).log_softmax(dim=0)
+    evidence = (shares / len(borders) + 1e-9).log()
     if probe:
         opinion = functional.pad(
             probe.evidence(GAIN * inputs), (0, -inputs.shape[2] % CELL, 0, -inputs.shape[1] % CELL), "replicate"
@@ -63,14 +69,14 @@ def settle(evidence: torch.Tensor, borders: torch.Tensor, price: float) -> torch
 
 
 def probabilities_of(
-    network: EnergyUNet | CompactUNet, probe: Probe | None, inputs: torch.Tensor, smoothing: float
+    networks: Sequence[Any], probe: Probe | None, inputs: torch.Tensor, smoothing: float
 ) -> torch.Tensor:
     """Probabilities (N, H, W) for inputs (C, H, W). `smoothing` is a border's price, or a blur for `CompactUNet`."""
     height, width = inputs.shape[1:]
-    if isinstance(network, EnergyUNet):
-        return settle(*evidence_of(network, probe, inputs), smoothing)[:, :height, :width]
+    if not isinstance(networks[0], CompactUNet):
+        return settle(*evidence_of(networks, probe, inputs), smoothing)[:, :height, :width]
     views = [
-        network.logits(view)[:, top:, left:][:, :height, :width].softmax(dim=0)
+        networks[0].logits(view)[:, top:, left:][:, :height, :width].softmax(dim=0)
         for view, (top, left) in _views(inputs, ((0, 0), (17, 7), (10, 26), (27, 13)))
     ]
     return blurred(torch.stack(views).mean(dim=0), smoothing)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,10 +17,28 @@ _SIDE, _BATCH, _MAX_REGIONS = 96, 10, 4
 _PATCH_SIDE, _PATCHES, _MASKS, _STEPS_PER_POOL = 128, 192, 64, 100
 _ANCHORS_PER_IMAGE = 20_000
 
-# Bounds of the random changes to a patch. Zoom and contrast are logarithms, and blur is a sigma in pixels.
-_ZOOM, _SHEAR, _ANGLE, _BLUR, _SHARPENING = 0.25, 0.1, 0.15, 1.2, 1.0
-_CONTRAST, _BRIGHTNESS = 0.25, 0.04
-_FREELY_TURNED = 0.25  # The share of patches at any angle, so that direction is a clue but not a condition.
+
+class Variation(NamedTuple):
+    """Bounds of the random changes to a patch. Zoom and contrast are logarithms, and blur is a sigma in pixels."""
+
+    zoom: float
+    shear: float
+    angle: float
+    freely_turned: float  # The share of patches at any angle.
+    blur: float
+    sharpening: float
+    contrast: float
+    brightness: float
+
+
+# Each change erases some clue to the class, and guards against some way in which new images differ. The examples
+# can't tell which matters, so the networks of one model take turns through these, and vote.
+VARIATIONS = (
+    Variation(0.25, 0.1, 0.15, 0.1, 1.2, 1.0, 0.25, 0.04),
+    Variation(0.45, 0.15, 0.15, 0.1, 1.8, 1.8, 0.4, 0.07),
+    Variation(0.12, 0.04, 0.06, 0.1, 0.8, 0.6, 0.25, 0.04),
+    Variation(0.25, 0.1, 0.15, 1.0, 1.2, 1.0, 0.25, 0.04),
+)
 
 
 def _anchors(examples: Sequence[Example], random: np.random.Generator) -> list[np.ndarray]:
@@ -34,22 +53,26 @@ def _anchors(examples: Sequence[Example], random: np.random.Generator) -> list[n
     return [np.concatenate(found[index]) for index in sorted(found)]
 
 
-def _random_warp(random: np.random.Generator) -> np.ndarray:
-    angle = random.uniform(-1, 1) * (math.pi if random.random() < _FREELY_TURNED else _ANGLE)
+def _random_warp(bounds: Variation, random: np.random.Generator) -> np.ndarray:
+    angle = random.uniform(-1, 1) * (math.pi if random.random() < bounds.freely_turned else bounds.angle)
     turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
-    return turn @ (np.eye(2) + random.uniform(-_SHEAR, _SHEAR, (2, 2))) * math.exp(random.uniform(-_ZOOM, _ZOOM))
+    return (
+        turn
+        @ (np.eye(2) + random.uniform(-bounds.shear, bounds.shear, (2, 2)))
+        * math.exp(random.uniform(-bounds.zoom, bounds.zoom))
+    )
 
 
-def _refocused(pixels: torch.Tensor, random: np.random.Generator) -> torch.Tensor:
+def _refocused(pixels: torch.Tensor, bounds: Variation, random: np.random.Generator) -> torch.Tensor:
     if (amount := random.uniform(-1, 1)) > 0:
-        return blurred(pixels, _BLUR * amount)
-    return pixels.lerp(blurred(pixels, random.uniform(0.7, 2)), _SHARPENING * amount)
+        return blurred(pixels, bounds.blur * amount)
+    return pixels.lerp(blurred(pixels, random.uniform(0.7, 2)), bounds.sharpening * amount)
 
 
 class ExampleMosaics:
     """Each region of a mosaic shows the surroundings of a labelled pixel, with classes drawn evenly.
 
-    The label map travels with the pixels, so unlabelled ones serve as context and never as examples. Warping is slow,
+    The label map travels with the pixels, so unlabelled ones serve only as context. Warping is slow,
     so a pool of warped patches serves many steps. `prepare` turns pixels (h, w, C) and their mask into (C, h, w).
     """
 
@@ -59,7 +82,7 @@ class ExampleMosaics:
         self.examples, self.prepare, self.seed = examples, prepare, seed
         self.anchors = _anchors(examples, np.random.default_rng(seed))
         self.per_class = -(-_PATCHES // len(self.anchors))
-        self.pool = -1
+        self.pool = (-1, -1)
 
     def surroundings(self, side: int, total: int) -> Iterator[tuple[torch.Tensor, np.ndarray]]:
         """About `total` windows around labelled pixels, at least one a class: their inputs and their labels."""
@@ -73,10 +96,10 @@ class ExampleMosaics:
                     window = (slice(top, top + side), slice(left, left + side))
                     yield self.prepare(image[window], labels[window] != MASKED), labels[window]
 
-    def _patch(self, anchors: np.ndarray, random: np.random.Generator) -> Examples:
+    def _patch(self, anchors: np.ndarray, bounds: Variation, random: np.random.Generator) -> Examples:
         number, *anchor = anchors[random.integers(len(anchors))]
         image, labels = self.examples[number]
-        warp, last = _random_warp(random), np.subtract(labels.shape, 1)
+        warp, last = _random_warp(bounds, random), np.subtract(labels.shape, 1)
         reach = np.abs(warp).sum(axis=1) * _PATCH_SIDE / 2
         # Mostly inside the image, without losing sight of an anchor at its edge.
         inset = np.minimum(0.6 * reach, last / 2)
@@ -90,23 +113,24 @@ class ExampleMosaics:
         grid = ((axis * down + start - 1)[:, None] + axis * across)[None]
         known = pixels.new_tensor(np.maximum(labels[window], UNLABELLED))
         return (
-            _refocused(functional.grid_sample(pixels[None], grid, "bicubic", "reflection", True)[0], random),
+            _refocused(functional.grid_sample(pixels[None], grid, "bicubic", "reflection", True)[0], bounds, random),
             functional.grid_sample(known[None, None], grid, "nearest", "reflection", True)[0, 0].short(),
         )
 
-    def _refill(self, pool: int) -> None:
-        random = np.random.default_rng([self.seed, pool, 1])
-        patches = [self._patch(anchors, random) for anchors in self.anchors for _ in range(self.per_class)]
+    def _refill(self, pool: tuple[int, int], bounds: Variation) -> None:
+        random = np.random.default_rng([self.seed, *pool, 1])
+        patches = [self._patch(anchors, bounds, random) for anchors in self.anchors for _ in range(self.per_class)]
         self.pixels, self.labels = map(torch.stack, zip(*patches, strict=True))
         self.means = self.pixels.mean(dim=(2, 3), keepdim=True)
         self.pixels -= self.means
         masks = [curved_mask(_PATCH_SIDE, int(random.integers(2, _MAX_REGIONS + 1)), random) for _ in range(_MASKS)]
         self.masks, self.pool = torch.from_numpy(np.stack(masks)).to(self.pixels.device), pool
 
-    def batch(self, random: np.random.Generator, step: int) -> Examples:
-        """Inputs (B, C, S, S), and labels (B, 2, S, S): each pixel's class, or -1, and its region."""
-        if (pool := (step - 1) // _STEPS_PER_POOL) != self.pool:
-            self._refill(pool)
+    def batch(self, member: int, random: np.random.Generator, step: int) -> Examples:
+        """For network number `member`, inputs (B, C, S, S) and labels (B, 2, S, S): class or -1, and region."""
+        bounds = VARIATIONS[member % len(VARIATIONS)]
+        if (pool := (member, (step - 1) // _STEPS_PER_POOL)) != self.pool:
+            self._refill(pool, bounds)
         count, classes = _BATCH * _MAX_REGIONS, len(self.anchors)
         order = np.concatenate([random.permutation(classes) for _ in range(-(-count // classes))])[:count]
         chosen = torch.from_numpy(order * self.per_class + random.integers(self.per_class, size=count))
@@ -114,7 +138,9 @@ class ExampleMosaics:
         regions = self.masks[:, crop[0], crop[1]][random.integers(_MASKS, size=_BATCH), None].long()
         contrast, brightness = self.pixels.new_tensor(random.uniform(-1, 1, (2, count, 1, 1, 1)))
         pixels = self.pixels[..., crop[2], crop[3]][chosen]
-        pixels = pixels.mul_((_CONTRAST * contrast).exp()).add_(self.means[chosen] + _BRIGHTNESS * brightness)
+        pixels = pixels.mul_((bounds.contrast * contrast).exp()).add_(
+            self.means[chosen] + bounds.brightness * brightness
+        )
         inputs = pixels.unflatten(0, (_BATCH, -1)).gather(1, regions[:, None].expand(-1, 1, *pixels.shape[1:]))[:, 0]
         labels = self.labels[:, crop[2], crop[3]][chosen].unflatten(0, (_BATCH, -1)).gather(1, regions)
         return inputs, torch.cat([labels, regions], dim=1)

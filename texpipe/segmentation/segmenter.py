@@ -1,8 +1,9 @@
 """The segmenter for people's own images."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -15,11 +16,13 @@ from texpipe.device import resolve_device
 from texpipe.intensity import Facts, Profile, bounding_box, training_profile
 from texpipe.segmentation.backbone import Probe, fit_probe
 from texpipe.segmentation.examples import UNLABELLED, Example, index_examples
-from texpipe.segmentation.inference import evidence_of, probabilities_of, settle
+from texpipe.segmentation.inference import probabilities_of
+from texpipe.segmentation.networks.base import Network
 from texpipe.segmentation.networks.compact import CompactUNet
 from texpipe.segmentation.networks.energy import GAIN, EnergyUNet
 from texpipe.segmentation.refinement import refine
 from texpipe.segmentation.sampling import ExampleMosaics
+from texpipe.segmentation.scribbles import PRICES, border_price, spread_strokes
 from texpipe.segmentation.settings import EFFORT_STEPS, Effort, Optimiser, SegmenterSettings
 from texpipe.segmentation.tiling import Window, tiles
 from texpipe.segmentation.training import Trainer
@@ -31,14 +34,14 @@ _WIDTHS = [24, 32, 48, 64]
 _OPTIMISER = Optimiser(
     name="adamw", rate=1e-2, weight_decay=0.05, betas=(0.9, 0.99), schedule="one_cycle", averaging=0.03
 )
-_PRICES = (14.0, 3.0, 0.0)  # Of a border, per pair of cells.
-_AFFORDABLE_LOSS = 0.02
-_TRIAL_SIDE, _WINDOWS = 256, 16
+# Past a few hundred steps, another network gains more than longer training does.
+_STEPS_PER_NETWORK, _MAX_NETWORKS = 450, 8
+_PROBE_WINDOWS = 16
 _SAMPLED_PIXELS = 100_000
 
 
 class TextureSegmenter(BaseEstimator):
-    """Learns to label each pixel from whole textures, label maps or scribbles, with a small U-Net.
+    """Learns to label each pixel from whole textures, label maps or scribbles, with a few small U-Nets.
 
     Integer images are scaled by their type's range, and floats are taken as given. Nothing is adapted to
     the image being labelled.
@@ -75,7 +78,7 @@ class TextureSegmenter(BaseEstimator):
     ) -> Self:
         """Each label is a class for its whole image, or a map (H, W) with -1 where unlabelled.
 
-        An interrupted fit of the same data resumes from the file `checkpoint`.
+        An interrupted fit of the same data resumes from the file `checkpoint`, and others named after it.
         """
         settings = SegmenterSettings.checked({name: getattr(self, name) for name in SegmenterSettings.model_fields})
         batch = as_batch(images)
@@ -86,30 +89,28 @@ class TextureSegmenter(BaseEstimator):
         mosaics = ExampleMosaics(examples, self._prepare, self.random_state)
         self.probe_ = None
         if settings.backbone:
-            windows = mosaics.surroundings(WINDOW, _WINDOWS)
+            windows = mosaics.surroundings(WINDOW, _PROBE_WINDOWS)
             self.probe_ = fit_probe(settings.backbone, ((GAIN * inputs, known) for inputs, known in windows))
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(self.random_state)
-            network = EnergyUNet(self.profile_.channels, len(classes), _WIDTHS).to(resolve_device(self.device))
-            trainer = Trainer(network, _OPTIMISER, settings.steps or EFFORT_STEPS[settings.effort], self.random_state)
-            trainer.run(mosaics.batch, checkpoint=checkpoint)
-        self.from_maps_ = any(np.ndim(label) for label in labels)
         self.classes_, self.widths_ = classes, _WIDTHS
-        self.network_: EnergyUNet | CompactUNet = cast(EnergyUNet, trainer.result)
-        self.smoothing_ = self._border_price(self.network_, mosaics) if self.from_maps_ else _PRICES[0]
+        self.from_maps_ = any(np.ndim(label) for label in labels)
+        steps = settings.steps or EFFORT_STEPS[settings.effort]
+        count = max(1, min(steps // _STEPS_PER_NETWORK, _MAX_NETWORKS))
+        self.networks_: list[Any] = [self._train(mosaics, 0, steps // count, checkpoint)]
+        self.smoothing_ = border_price(self.networks_, mosaics) if self.from_maps_ else PRICES[0]
+        # Where thin things forbid smoothing, the first network's regions are too ragged to learn from.
+        if count > 1 and self.smoothing_:
+            spread = spread_strokes(self.networks_, mosaics, self.smoothing_)
+            mosaics = ExampleMosaics(spread, self._prepare, self.random_state)
+        self.networks_ += [self._train(mosaics, member, steps // count, checkpoint) for member in range(1, count)]
         return self
 
-    def _border_price(self, network: EnergyUNet, mosaics: ExampleMosaics) -> float:
-        """The highest price at which no class loses its labelled pixels, as thin or tiny things would."""
-        classes = len(self.classes_)
-        hits, counts = np.zeros((len(_PRICES), classes)), np.zeros(classes)
-        for inputs, truth in mosaics.surroundings(_TRIAL_SIDE, _WINDOWS):
-            evidence = evidence_of(network, None, inputs)
-            counts += np.bincount(truth[truth >= 0], minlength=classes)
-            for index, price in enumerate(_PRICES):
-                found = settle(*evidence, price).max(dim=0).indices[: len(truth), : truth.shape[1]].cpu().numpy()
-                hits[index] += np.bincount(truth[truth == found], minlength=classes)
-        return _PRICES[(hits >= hits[-1] - _AFFORDABLE_LOSS * counts).all(axis=1).argmax()]
+    def _train(self, mosaics: ExampleMosaics, member: int, steps: int, checkpoint: Path | None) -> Network:
+        seed = _MAX_NETWORKS * self.random_state + member
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(seed)
+            network = EnergyUNet(self.profile_.channels, len(self.classes_), _WIDTHS).to(resolve_device(self.device))
+            own = checkpoint.with_stem(f"{checkpoint.stem}-{member}") if checkpoint and member else checkpoint
+            return Trainer(network, _OPTIMISER, steps, seed).run(partial(mosaics.batch, member), checkpoint=own)
 
     def _levels(self, examples: Sequence[Example]) -> tuple[np.ndarray, np.ndarray]:
         """Each channel's mean and range over the labelled pixels, so that dim data keeps its precision."""
@@ -139,14 +140,14 @@ class TextureSegmenter(BaseEstimator):
                 slice(top + rows.start, top + rows.stop),
                 slice(left + columns.start, left + columns.stop),
             )
-            yield place, probabilities_of(self.network_, self.probe_, inputs, self.smoothing_)[:, inner[0], inner[1]]
+            yield place, probabilities_of(self.networks_, self.probe_, inputs, self.smoothing_)[:, inner[0], inner[1]]
 
     def predict(self, image: np.ndarray, mask: np.ndarray | None = None, probabilities: Any = None) -> np.ndarray:
         """Indices (H, W) into `classes_`, and -1 where `mask` is false.
 
         `probabilities`, an array or HDF5 data set (H, W, classes) of zeros, is filled in along the way.
         """
-        check_is_fitted(self, "network_")
+        check_is_fitted(self, "networks_")
         pixels = as_image(image)
         (mask,) = as_masks([mask], [pixels])
         self.profile_.check([Facts.of(pixels, mask)])
@@ -162,18 +163,19 @@ class TextureSegmenter(BaseEstimator):
 
     def predict_proba(self, image: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
         """Probabilities (H, W, classes), before small regions are removed."""
-        check_is_fitted(self, "network_")
+        check_is_fitted(self, "networks_")
         probabilities = np.zeros((*np.shape(image)[:2], len(self.classes_)), np.float32)
         self.predict(image, mask, probabilities)
         return probabilities
 
     def save(self, path: PathLike) -> None:
         """Write the model as HDF5, for `texpipe.load`."""
-        check_is_fitted(self, "network_")
+        check_is_fitted(self, "networks_")
         parameters = {name: value for name, value in self.get_params().items() if name != "device"}
         settings = {
             "parameters": parameters,
-            "network": next(name for name, kind in _NETWORKS.items() if isinstance(self.network_, kind)),
+            "network": next(name for name, kind in _NETWORKS.items() if isinstance(self.networks_[0], kind)),
+            "networks": len(self.networks_),
             "widths": self.widths_,
             "from_maps": self.from_maps_,
             "smoothing": self.smoothing_,
@@ -181,7 +183,9 @@ class TextureSegmenter(BaseEstimator):
         }
         arrays = {"classes": self.classes_.tolist(), "centre": self.centre_, "spread": self.spread_}
         arrays |= {"probe": self.probe_.weights} if self.probe_ else {}
-        save_h5(path, "segmenter", arrays | with_prefix("weights", self.network_.arrays()), settings)
+        for member, network in enumerate(self.networks_):
+            arrays |= with_prefix(f"weights/{member}", network.arrays())
+        save_h5(path, "segmenter", arrays, settings)
 
     @classmethod
     def restore(cls, arrays: Mapping[str, Any], settings: Mapping[str, Any], device: str) -> Self:
@@ -194,7 +198,10 @@ class TextureSegmenter(BaseEstimator):
         )
         model.smoothing_ = settings["smoothing"]
         model.probe_ = Probe(model.backbone, arrays["probe"]) if model.backbone else None
-        network = _NETWORKS[settings["network"]](model.profile_.channels, len(model.classes_), model.widths_)
-        network.load_arrays(under_prefix("weights", arrays))
-        model.network_ = network.to(resolve_device(device), memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+        model.networks_ = []
+        # Format 1 holds one network, directly under "weights".
+        for prefix in [f"weights/{member}" for member in range(settings.get("networks", 0))] or ["weights"]:
+            network = _NETWORKS[settings["network"]](model.profile_.channels, len(model.classes_), model.widths_)
+            network.load_arrays(under_prefix(prefix, arrays))
+            model.networks_.append(network.to(resolve_device(device), memory_format=torch.channels_last).eval())  # type: ignore[call-overload]
         return model

@@ -28,7 +28,7 @@ class Schedule(Settings):
 
 
 Effort = Literal["fast", "standard", "best"]
-EFFORT_STEPS = {"fast": 300, "standard": 1200, "best": 5000}
+EFFORT_STEPS = {"fast": 330, "standard": 1800, "best": 7200}
 
 
 class SegmenterSettings(Settings):

@@ -82,6 +82,8 @@ class Trainer:
             if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
                 self._save(checkpoint)
                 saved_at = time.monotonic()
+        if checkpoint:  # The caller may have more networks to train before it stores this one.
+            self._save(checkpoint)
         return self.result
 
     def _step(self, step: int, draw_batch: DrawBatch) -> None:

@@ -5,16 +5,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-import numpy as np
-
-from texpipe.datasets.duplicates import pixel_digest, thumbnail
+from texpipe.datasets.duplicates import Likeness, pixel_digest
 from texpipe.datasets.folders import companions
 from texpipe.datasets.manifest import Sample
 from texpipe.datasets.regions import Margin, read_sample
 from texpipe.device import thread_count, thread_map
 from texpipe.errors import InputError
 from texpipe.images import read_picture
-from texpipe.intensity import Facts, Profile, bounding_box
+from texpipe.intensity import Facts, Profile
 from texpipe.progress import progress_bar
 
 Result = TypeVar("Result")
@@ -30,8 +28,7 @@ class Inspected(NamedTuple):
     shape: tuple[int, ...]
     facts: Facts
     content: str
-    digest: str
-    thumbnail: np.ndarray
+    likeness: Likeness
 
 
 def collect(problems: list[str], function: Callable[..., Result], *arguments: object) -> Result | None:
@@ -66,10 +63,10 @@ def with_fitting_masks(samples: list[Sample], mask: str | None) -> list[Sample]:
 
 def _inspect(sample: Sample, margin: Margin) -> Inspected:
     image, mask = read_sample(sample, margin)
-    facts, kept = Facts.of(image, mask), image[bounding_box(mask)]
-    digest = pixel_digest(kept, facts.channels == 1)
-    content = digest + ("" if mask is None else pixel_digest(mask[..., None], True))
-    return Inspected(sample, image.shape, facts, content, digest, thumbnail(kept))
+    facts = Facts.of(image, mask)
+    likeness = Likeness.of(image, mask, facts.channels == 1)
+    content = likeness.digest + ("" if mask is None else pixel_digest(mask[..., None], True))
+    return Inspected(sample, image.shape, facts, content, likeness)
 
 
 def inspect(samples: Sequence[Sample], margin: Margin, problems: list[str]) -> list[Inspected]:

@@ -10,6 +10,7 @@ from texpipe.errors import InputError, refuse
 from texpipe.store import atomic, read_json, remove_partial_files, write_json
 
 WORK = ".texpipe"
+PAGES = {"all": "report", "mixer": "mixer_report", "ewt": "ewt_report"}  # By the target that makes them.
 _ELSEWHERE = "Choose another folder with -o."
 
 
@@ -94,9 +95,7 @@ _REPRODUCED = (
     "work",
     "logs",
     "provenance",
-    "report.html",
-    "mixer_report.html",
-    "ewt_report.html",
+    *(f"{page}.html" for page in PAGES.values()),
 )
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from texpipe.classification.settings import tile_side
+from texpipe.classification.settings import shortest_side, tile_side
 from texpipe.datasets.duplicates import pixel_digest, source_groups
 from texpipe.datasets.folders import output_stems
 from texpipe.datasets.label_maps import (
@@ -79,6 +79,11 @@ def _class_problems(samples: Sequence[Sample]) -> list[str]:
     return lone + spelling_problems(labels)
 
 
+def _examples(images: Sequence[Inspected], common: Records) -> Records:
+    side = common["tile"] or shortest_side([image.facts for image in images])
+    return common | {"samples": [image.sample._asdict() for image in images], "side": side}
+
+
 def check_features(samples: Sequence[Sample], config: Config, problems: list[str]) -> Records:
     images, profile = _inspect_training(samples, config, problems)
     refuse(problems)
@@ -86,8 +91,9 @@ def check_features(samples: Sequence[Sample], config: Config, problems: list[str
         "profile": profile._asdict(),
         "margin": config.region.margin,
         "tile": 0 if config.classify.tile == "auto" else config.classify.tile,
+        "for_training": False,
     }
-    return _shards(images, common) | {"examples": common | {"samples": [sample._asdict() for sample in samples]}}
+    return _shards(images, common) | {"examples": _examples(images, common)}
 
 
 def check_classify(samples: Sequence[Sample], config: Config, problems: list[str]) -> Records:
@@ -95,8 +101,7 @@ def check_classify(samples: Sequence[Sample], config: Config, problems: list[str
     problems += _class_problems(samples)
     names, classes = np.unique([image.sample.label for image in images], return_inverse=True)
     facts = [image.facts for image in images]
-    groups, digests = [image.sample.group for image in images], [image.digest for image in images]
-    sources = source_groups(classes, groups, digests, np.stack([image.thumbnail for image in images]))
+    sources = source_groups(classes, [image.sample.group for image in images], [image.likeness for image in images])
     side = tile_side(config.classify.tile, facts, classes, sources)
     for index, name in enumerate(names.tolist()):
         members = np.flatnonzero(classes == index)
@@ -108,9 +113,8 @@ def check_classify(samples: Sequence[Sample], config: Config, problems: list[str
                 "which is not cut into tiles. Add another image, or pass a --tile of at most half its side."
             )
     refuse(problems)
-    common = {"profile": profile._asdict(), "margin": config.region.margin, "tile": side}
-    examples = common | {"samples": [sample._asdict() for sample in samples], "sources": sources}
-    return _shards(images, common) | {"examples": examples}
+    common = {"profile": profile._asdict(), "margin": config.region.margin, "tile": side, "for_training": True}
+    return _shards(images, common) | {"examples": _examples(images, common) | {"sources": sources}}
 
 
 def _check_map(image: Inspected, rule: LabelRule) -> tuple[MapSummary, str]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from texpipe.descriptors.base import Descriptor
+from texpipe.descriptors.base import Descriptor, InvariantColumns
 from texpipe.descriptors.invariants import Invariants
 from texpipe.descriptors.levels import pyramid
 from texpipe.descriptors.mixer.decoders import compress, solve_decoders, summarise
@@ -59,8 +59,11 @@ class PyramidMixer(Descriptor):
 class Fused(PyramidMixer):
     """`Invariants`, which survive a change of viewpoint, then `PyramidMixer`, which sees finer differences."""
 
-    def invariant_features(self, channels: int) -> int:
-        return Invariants().invariant_features(channels)
+    def invariant_features(self, channels: int, side: int) -> InvariantColumns:
+        return Invariants().invariant_features(channels, side)
+
+    def zoomed(self, images: list[np.ndarray], masks: list[np.ndarray | None]) -> np.ndarray:
+        return Invariants().zoomed(images, masks)
 
     def _describe(self, images: list[np.ndarray], masks: list[np.ndarray | None]) -> np.ndarray:
         return np.hstack([Invariants()._describe(images, masks), super()._describe(images, masks)])

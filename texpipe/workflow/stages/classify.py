@@ -12,7 +12,7 @@ from texpipe.classification.panel import fit_panel
 from texpipe.classification.tiles import Described, describe, strips_of
 from texpipe.datasets.manifest import Sample
 from texpipe.datasets.regions import Margin, read_samples
-from texpipe.descriptors.base import make_descriptor
+from texpipe.descriptors.base import InvariantColumns, make_descriptor
 from texpipe.intensity import Profile
 from texpipe.spreadsheets import write_csv
 from texpipe.store import load_h5, read_json, save_h5, write_json
@@ -28,6 +28,7 @@ def describe_shard(
         make_descriptor(descriptor, descriptor_settings, device),
         Profile(**record["profile"]),
         record["tile"],
+        record["for_training"],
     )
     save_h5(features, "features", described._asdict())
 
@@ -54,7 +55,7 @@ def gather(
     settings = {
         "descriptor": descriptor,
         "descriptor_settings": made.settings(),
-        "invariant_features": made.invariant_features(record["profile"]["channels"]),
+        "invariant_features": made.invariant_features(record["profile"]["channels"], record["side"]),
         "tile": record["tile"],
         "margin": record["margin"],
     }
@@ -89,7 +90,7 @@ def load_examples(examples: Path, features: Path) -> tuple[dict[str, Any], Descr
 
 def evaluate(examples: Path, features: Path, held_out: Path, predictions: Path, scores: Path) -> None:
     record, described, names, pieces = load_examples(examples, features)
-    result = cross_validate(described.features, pieces, record["invariant_features"])
+    result = cross_validate(described, pieces, InvariantColumns(*record["invariant_features"]))
     summary = metrics(pieces, result, names) | {"tile": record["tile"]}
     columns = {
         "path": [record["samples"][image]["name"] for image in pieces.images[result.rows]],
@@ -115,7 +116,7 @@ def fit(
 ) -> None:
     record, described, names, pieces = load_examples(examples, features)
     classifier = TextureClassifier(make_descriptor(descriptor, descriptor_settings, device), record["tile"])
-    panel = fit_panel(described.features, record["invariant_features"], pieces)
+    panel = fit_panel(described, InvariantColumns(*record["invariant_features"]), pieces)
     classifier.adopt(names, Profile(**record["profile"]), record["tile"], panel).save(model)
 
 
