@@ -6,6 +6,13 @@ TARGETS = {
     **{name: lambda w, name=name: dataset_results(name) for name in TILE_SETS | PROBLEM_SETS},
     "mixer_tiles": lambda w: expand("work/mixer/{name}/tiles.h5", name=mixer.datasets()[0]),
     "mixer_features": lambda w: mixer.features(),
+    "mixer_scores": lambda w: mixer.results("mixer_table1"),
+    "rival_features": lambda w: [
+        shard for name in mixer.datasets()[0] for rival in settings.mixer.rivals for shard in mixer.shards(name, rival)
+    ],
+    "rival_scores": lambda w: expand(
+        "work/mixer/{name}/{rival}.json", name=mixer.datasets()[0], rival=settings.mixer.rivals
+    ),
     "ewt_problems": lambda w: ewt.files("problem.h5"),
     "ewt_boundaries": lambda w: ewt.files("boundaries.h5"),
     "ewt_banks": lambda w: ewt.files("bank.h5"),
@@ -13,6 +20,7 @@ TARGETS = {
     "ewt_features": lambda w: ewt.files("features.json"),
     "ewt_networks": lambda w: ewt.method_files("network.h5"),
     "ewt_predictions": lambda w: ewt.files("predictions.h5"),
+    "ewt_stand_ins": lambda w: ewt.files("baselines.h5", ewt.datasets(["prague"])[0]),
     "ewt_scores": lambda w: ewt.files("scores.json"),
     "ewt_submissions": lambda w: ewt.submissions(),
 }

@@ -10,7 +10,7 @@ rule describe:
         ENVIRONMENT
     threads: lambda w: user.threads(workflow.cores)
     resources:
-        mem_mb=lambda w, attempt: user.scaled("largest", 8, 900, attempt),
+        mem_mb=lambda w, attempt: user.scaled("largest", 8, 1300, attempt),
         runtime=lambda w, attempt: user.scaled("total", 0.01, 10, attempt),
         gpu=gpus,
     params:

@@ -150,6 +150,9 @@ def segment(
     images: Images,
     output: Output = None,
     effort: Annotated[str | None, typer.Option(help="fast, standard (the default) or best.")] = None,
+    backbone: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Also use this pretrained DINOv2, such as facebook/dinov2-small.")
+    ] = None,
     unlabelled: Unlabelled = None,
     truth: Truth = None,
     probabilities: Probabilities = None,

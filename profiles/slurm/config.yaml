@@ -18,6 +18,7 @@ default-resources:
 groups:
   mixer_fused: mixer_scores
   mixer_branches: mixer_scores
+  rival_score: mixer_scores
   problem: ewt_preparation
   ewt_detect: ewt_preparation
   ewt_merge: ewt_preparation
