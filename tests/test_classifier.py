@@ -67,6 +67,12 @@ def test_bit_depth_and_grey_as_rgb_change_nothing(model, convert):
     )
 
 
+@pytest.mark.parametrize("share", [0.02, 0.05, 0.1, 0.3])
+def test_speckled_masks_do_not_matter(model, share):
+    mask = np.random.default_rng(0).random((64, 64)) > share
+    assert (model.predict(UNSEEN, [mask] * len(UNSEEN)) == UNSEEN_LABELS).mean() > 0.9
+
+
 def test_turned_images_are_recognised(model):
     turned = [
         cut_tiles(ndimage.rotate(texture, 40, reshape=False)[128:384, 128:384], 64) for texture in TEXTURES.values()

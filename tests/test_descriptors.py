@@ -155,8 +155,14 @@ def test_any_image_gives_finite_features_of_one_length(name):
 @pytest.mark.parametrize("name", OFFLINE)
 def test_what_a_mask_hides_changes_nothing(name):
     descriptor, mask = make_descriptor(name, {}, "cpu"), np.hypot(*np.indices((64, 64)) - 30) < 28
-    # The autoencoders' patches reach one pixel past the kept ones, as Mixer's do.
-    hidden = ~ndimage.binary_dilation(mask, np.ones((3, 3))) if name in ("mixer", "sst", "vctex") else ~mask
-    other = np.where(hidden[..., None], 255 - PHOTO, PHOTO)
+    mask[20:24, 30] = mask[40, 40] = False
+    other = np.where(mask[..., None], PHOTO, 255 - PHOTO)
     np.testing.assert_allclose(features(descriptor, other, mask), features(descriptor, PHOTO, mask), 1e-5, 1e-5)
     assert not np.allclose(features(descriptor, other), features(descriptor, PHOTO), 1e-3)
+
+
+@pytest.mark.parametrize("descriptor", [texpipe.Mixer((9,), patch_size=5), texpipe.SST(), texpipe.VCTex()])
+def test_a_rectangular_mask_is_a_crop(descriptor):
+    mask = np.pad(np.ones((40, 50), bool), [(10, 14), (0, 14)])
+    masked, cropped = features(descriptor, PHOTO, mask), features(descriptor, PHOTO[10:50, :50])
+    assert np.linalg.norm(masked - cropped) < 1e-3 * np.linalg.norm(cropped)

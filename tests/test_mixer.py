@@ -8,6 +8,7 @@ from literal import literal_mixer
 from skimage import data
 
 from texpipe import InputError, Mixer, PyramidMixer
+from texpipe.descriptors.levels import extended
 from texpipe.descriptors.mixer import moments, on_torch
 from texpipe.descriptors.mixer.weights import congruential_sequence, normal_encoder
 
@@ -55,7 +56,9 @@ def test_any_shape_and_setting_matches_the_equations(shape, width, patch_size, b
     image = random.uniform(0, 255, shape).astype(dtype)
     mask = random.random(shape[:2]) < 0.7 if masked else None
     ours = Mixer((width,), 2, 5, patch_size, branches).transform([image], [mask])[0]
-    oracle = literal_mixer(image.astype(float), (width,), 2, 5, patch_size, branches, mask)
+    oracle = literal_mixer(
+        extended(image, mask, patch_size // 2).astype(float), (width,), 2, 5, patch_size, branches, mask
+    )
     assert statistic_errors(ours, oracle).max() < 1e-3
 
 
@@ -71,7 +74,10 @@ def test_the_gpu_path_matches_the_equations(device, monkeypatch):
     images = [COLOUR[:40, :50], COLOUR[40:80, :50], COLOUR[:120, 100:190].astype(np.uint16)]
     masks = [None, COLOUR[:40, :50, 0] > 140, None]
     for features, image, mask in zip(Mixer((29,)).transform(images, masks), images, masks, strict=True):
-        assert statistic_errors(features, literal_mixer(image.astype(float), (29,), mask=mask)).max() < 1e-3
+        assert (
+            statistic_errors(features, literal_mixer(extended(image, mask, 1).astype(float), (29,), mask=mask)).max()
+            < 1e-3
+        )
 
 
 def test_thread_count_changes_nothing(monkeypatch):

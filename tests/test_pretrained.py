@@ -54,6 +54,11 @@ def test_a_segmenter_keeps_its_backbone(backbone, tmp_path):
 
 def test_mistakes_get_a_message(backbone, tmp_path):
     BertConfig().save_pretrained(tmp_path)
-    for name, channels, message in ((str(tmp_path), 1, "bert model"), ("no/such", 1, "OFFLINE"), (backbone, 5, "RGB")):
+    cases = [(str(tmp_path), 1, "bert model"), ("no/such", 1, "OFFLINE"), (backbone, 5, "RGB")]
+    for name, channels, message in [
+        *cases,
+        (str(tmp_path.parent), 1, "Check it"),
+        (str(tmp_path / "no"), 1, "Check it"),
+    ]:
         with pytest.raises(InputError, match=message):
             Pretrained(name).transform([np.zeros((28, 28, channels))])

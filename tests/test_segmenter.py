@@ -69,6 +69,8 @@ def test_bit_depth_and_grey_as_rgb_change_nothing(model):
     assert np.array_equal(model.predict(np.dstack([MOSAIC.astype(np.uint16) * 257] * 3)), model.predict(MOSAIC))
     with pytest.raises(InputError, match="another scale"):
         model.predict(MOSAIC.astype(float))
+    with pytest.raises(InputError, match="one at a time"):
+        model.predict([MOSAIC])
 
 
 def test_a_saved_model_predicts_the_same(model, tmp_path):

@@ -15,6 +15,8 @@ LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 def as_image(image: Any, name: str = "The image") -> np.ndarray:
     """Check one image and view it as (H, W, C), without copying or changing its values."""
+    if isinstance(image, list | tuple) and any(isinstance(part, np.ndarray) and part.ndim > 1 for part in image):
+        raise InputError(f"{name} must be one array, not a list of images. Pass them one at a time.")
     array = np.asarray(image)
     if array.dtype.kind not in "buif":
         raise InputError(f"{name} must be an array of real numbers, not {array.dtype}. Read files with read_image.")

@@ -56,7 +56,8 @@ class Settings(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             lines = []
-            for fault in error.errors():
+            # A list whose only item is wrong is also reported as too short.
+            for fault in (each for each in error.errors() if each["type"] != "too_short" or not each["input"]):
                 key, message = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
                 got = "" if isinstance(fault["input"], dict) else f" (got {fault['input']!r})"
                 lines.append(f"Setting {key}: {message}{got}" if key else f"Settings: {message}")

@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from texpipe.descriptors.bands import band_rows, padded_band
 from texpipe.descriptors.base import PerImage
+from texpipe.descriptors.levels import extended
 from texpipe.descriptors.mixer.decoders import solve_decoders
 from texpipe.descriptors.mixer.sums import Moments, patch_statistics
 from texpipe.descriptors.mixer.weights import standard_sequence
@@ -34,6 +35,7 @@ def _normal_equations(image: np.ndarray, mask: np.ndarray, heads: int, widths: t
 
     Products are in float32, of centred pixels and of tanh(s / 2) = 2 sigmoid(s) - 1, which loses fewer digits.
     """
+    image = extended(image, mask, 1)
     origin = np.array([channel.mean(where=mask, dtype=float) for channel in image.transpose(2, 0, 1)])
     total, squares = np.sum(
         [[band.sum(axis=1), np.vecdot(band, band)] for band in _patches(image, mask, origin)], axis=0, dtype=float

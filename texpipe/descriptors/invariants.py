@@ -7,7 +7,7 @@ import numpy as np
 
 from texpipe.compiled import compiled
 from texpipe.descriptors.base import InvariantColumns, PerImage
-from texpipe.descriptors.levels import pyramid, resized
+from texpipe.descriptors.levels import pyramid, resized, without_specks
 from texpipe.device import single_blas_thread, thread_map
 
 _LEVELS = 4
@@ -212,7 +212,7 @@ class Invariants(PerImage):
             return np.array(thread_map(describe, range(len(images))))
 
     def _describe_one(self, image: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        image = np.ascontiguousarray(image, np.float32)
+        image, mask = without_specks(np.ascontiguousarray(image, np.float32), mask)
         colours = _sample(image, mask)
         colours = np.sort(_OPPONENTS.astype(np.float32) @ colours if len(colours) == 3 else colours)
         quantiles = colours[:, np.multiply(_QUANTILES, colours.shape[1]).astype(int)]

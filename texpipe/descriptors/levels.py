@@ -39,6 +39,30 @@ def filled(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return np.where(mask[..., None], image, image[mask].mean(axis=0))
 
 
+def extended(image: np.ndarray, mask: np.ndarray | None, radius: int) -> np.ndarray:
+    """The image with masked pixels within `radius` of kept ones filled in from those, as an edge is by padding."""
+    if mask is None or mask.all():
+        return image
+    image, known = image.astype(np.result_type(image, np.float32)), np.pad(mask, 1)
+    for _ in range(2 * radius):
+        touches = known[:-2, 1:-1] | known[2:, 1:-1] | known[1:-1, :-2] | known[1:-1, 2:]
+        rows, columns = np.nonzero(touches & ~known[1:-1, 1:-1])
+        down, across = rows + np.array([[-1], [1], [0], [0]]), columns + np.array([[0], [0], [-1], [1]])
+        weights = known[down + 1, across + 1, None]
+        image[rows, columns] = (image[down % len(mask), across % mask.shape[1]] * weights).sum(0) / weights.sum(0)
+        known[rows + 1, columns + 1] = True
+    return image
+
+
+def without_specks(image: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Fill in masked specks and lines up to 4 pixels wide, each of which would cost a whole window's pixels."""
+    if mask.all():
+        return image, mask
+    wide = _interior(np.pad(~mask, 4, "edge"), 2)
+    closed = _interior(~wide, 2)[4:-4, 4:-4]
+    return (image if np.array_equal(closed, mask) else extended(image, mask, 2)), np.ascontiguousarray(closed)
+
+
 def resized(image: np.ndarray, mask: np.ndarray | None, zoom: float) -> tuple[np.ndarray, np.ndarray]:
     """The image (H, W, C) and its mask at another magnification; of a large image, a part around a kept pixel."""
     mask = np.ones(image.shape[:2], bool) if mask is None else mask
@@ -49,7 +73,7 @@ def resized(image: np.ndarray, mask: np.ndarray | None, zoom: float) -> tuple[np
         0,
     )
     window = tuple(slice(start, start + _RESIZED_SIDE) for start in starts)
-    image, mask = image[window], mask[window]
+    image, mask = without_specks(image[window], mask[window])
     width, height = (max(1, round(zoom * side)) for side in mask.shape[::-1])
 
     def resize(plane: np.ndarray) -> np.ndarray:

@@ -1,8 +1,10 @@
 """A frozen DINOv2 from the model hub. It needs `texpipe[pretrained]`."""
 
+import sys
 from collections.abc import Iterator
 from functools import cache
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,17 +25,21 @@ _IMAGENET_MEAN, _IMAGENET_DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0
 @cache
 def _load(name: str, device: str) -> Any:
     try:
-        from transformers import AutoConfig, Dinov2Model
+        from transformers import AutoConfig, Dinov2Model, logging
     except ImportError as error:
         raise InputError('A pretrained backbone needs an extra: pip install "texpipe[pretrained]".') from error
+    if not sys.stderr.isatty():
+        logging.disable_progress_bar()
     try:
         config = AutoConfig.from_pretrained(name, local_files_only=is_offline(), trust_remote_code=False)
         if config.model_type != "dinov2":
             raise InputError(f"{name} is a {config.model_type} model. Name a DINOv2, such as {DEFAULT_BACKBONE}.")
         model = Dinov2Model.from_pretrained(name, local_files_only=is_offline(), use_safetensors=True)
-    except OSError as error:
-        hint = " Unset TEXPIPE_OFFLINE to download it." * is_offline()
-        raise InputError(f"The backbone {name} is neither a folder nor a model that could be fetched.{hint}") from error
+    except InputError:
+        raise
+    except (OSError, ValueError) as error:
+        hint = "Unset TEXPIPE_OFFLINE to download it" if is_offline() and not Path(name).is_absolute() else "Check it"
+        raise InputError(f"The backbone {name} is neither a model's folder nor could it be fetched. {hint}.") from error
     return torch.nn.Module.to(model, device).eval()
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from texpipe.descriptors.base import Descriptor
+from texpipe.descriptors.levels import extended
 from texpipe.descriptors.mixer.decoders import compress, solve_decoders, summarise
 from texpipe.descriptors.mixer.moments import map_moments
 from texpipe.descriptors.mixer.settings import MixerSettings
@@ -57,4 +58,5 @@ class Mixer(Descriptor):
             )
 
         encoders = [paper_encoder(images[0].shape[2], width, settings.patch_size) for width in settings.widths]
+        images = [extended(*pair, settings.patch_size // 2) for pair in zip(images, masks, strict=True)]
         return np.stack(map_moments(finish, images, masks, encoders, settings.patch_size, self.device))
