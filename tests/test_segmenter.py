@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import texpipe
 from texpipe import InputError, TextureSegmenter
 from texpipe.segmentation import segmenter, tiling
+from texpipe.segmentation.baselines import cooccurrence_neighbour, markov_field
 from texpipe.segmentation.examples import index_examples
 from texpipe.segmentation.potts import potts_beliefs
 from texpipe.segmentation.sampling import ExampleMosaics
@@ -107,6 +108,12 @@ def test_strokes_spread_only_inside_regions_that_they_confirm(model):
     ((_, spread),) = spread_strokes(model.networks_, ExampleMosaics(examples, model._prepare, 0), model.smoothing_)
     assert (spread == TRUTH)[TRUTH < 2].mean() > 0.8 and (spread == TRUTH)[spread >= 0].mean() > 0.995
     assert (spread == -1)[TRUTH == 2].mean() > 0.99 and np.array_equal(examples[0].labels, strokes)
+
+
+@pytest.mark.parametrize(("method", "least"), [(markov_field, 0.85), (cooccurrence_neighbour, 0.7)])
+def test_the_stand_ins_of_table_3_segment_textures(method, least):
+    label = method([texture[:256] for texture in TEXTURES.values()])
+    assert (label(MOSAIC[:250, :499]) == TRUTH[:250, :499]).mean() > least
 
 
 def test_several_networks_resume_and_are_stored_alike(monkeypatch, tmp_path):

@@ -61,11 +61,6 @@ def test_table2_sets_computed_rivals_beside_the_published_ones(demo):
     assert float(ours["milliseconds"]) > 0 and (theirs["source"], theirs["outex13"]) == ("published", "96.8")
 
 
-def test_the_stand_ins_of_table3_segment_the_demo(demo):
-    scores = {row["method"]: row["CO"] for row in read_rows(demo / "tables/ewt_table3.csv")}
-    assert float(scores["MRF stand-in"]) > 70 and float(scores["COF stand-in"]) > 60
-
-
 def test_no_job_uses_more_memory_than_it_asks_for(demo):
     records = {path: json.loads(path.read_text()) for path in (demo / "provenance").rglob("*.json")}
     assert len(records) > 50
