@@ -29,15 +29,16 @@ class Variation(NamedTuple):
     sharpening: float
     contrast: float
     brightness: float
+    tint: float
 
 
 # Each change erases some clue to the class, and guards against some way in which new images differ. The examples
 # can't tell which matters, so the networks of one model take turns through these, and vote.
 VARIATIONS = (
-    Variation(0.25, 0.1, 0.15, 0.1, 1.2, 1.0, 0.25, 0.04),
-    Variation(0.45, 0.15, 0.15, 0.1, 1.8, 1.8, 0.4, 0.07),
-    Variation(0.12, 0.04, 0.06, 0.1, 0.8, 0.6, 0.25, 0.04),
-    Variation(0.25, 0.1, 0.15, 1.0, 1.2, 1.0, 0.25, 0.04),
+    Variation(0.25, 0.1, 0.15, 0.1, 1.2, 1.0, 0.25, 0.04, 0),
+    Variation(0.45, 0.15, 0.15, 0.1, 1.8, 1.8, 0.4, 0.07, 0.03),
+    Variation(0.12, 0.04, 0.06, 0.1, 0.8, 0.6, 0.25, 0.04, 0),
+    Variation(0.25, 0.1, 0.15, 1.0, 1.2, 1.0, 0.25, 0.04, 0.01),
 )
 
 
@@ -137,10 +138,9 @@ class ExampleMosaics:
         crop = [slice(start, start + _SIDE) for start in random.integers(_PATCH_SIDE - _SIDE + 1, size=4)]
         regions = self.masks[:, crop[0], crop[1]][random.integers(_MASKS, size=_BATCH), None].long()
         contrast, brightness = self.pixels.new_tensor(random.uniform(-1, 1, (2, count, 1, 1, 1)))
-        pixels = self.pixels[..., crop[2], crop[3]][chosen]
-        pixels = pixels.mul_((bounds.contrast * contrast).exp()).add_(
-            self.means[chosen] + bounds.brightness * brightness
-        )
+        tint = self.pixels.new_tensor(random.uniform(-1, 1, (count, *self.means.shape[1:])))
+        means = self.means[chosen] + bounds.brightness * brightness + bounds.tint * (tint - tint.mean(1, keepdim=True))
+        pixels = self.pixels[..., crop[2], crop[3]][chosen].mul_((bounds.contrast * contrast).exp()).add_(means)
         inputs = pixels.unflatten(0, (_BATCH, -1)).gather(1, regions[:, None].expand(-1, 1, *pixels.shape[1:]))[:, 0]
         labels = self.labels[:, crop[2], crop[3]][chosen].unflatten(0, (_BATCH, -1)).gather(1, regions)
         return inputs, torch.cat([labels, regions], dim=1)

@@ -85,7 +85,7 @@ class TextureSegmenter(BaseEstimator):
         kept = as_masks(masks, batch)
         classes, examples = index_examples(batch, labels, kept)
         self.profile_ = training_profile([Facts.of(*pair) for pair in zip(batch, kept, strict=True)])
-        self.centre_, self.spread_ = self._levels(examples)
+        self.centre_, self.spread_, covariance = self._levels(examples)
         mosaics = ExampleMosaics(examples, self._prepare, self.random_state)
         self.probe_ = None
         if settings.backbone:
@@ -95,35 +95,39 @@ class TextureSegmenter(BaseEstimator):
         self.from_maps_ = any(np.ndim(label) for label in labels)
         steps = settings.steps or EFFORT_STEPS[settings.effort]
         count = max(1, min(steps // _STEPS_PER_NETWORK, _MAX_NETWORKS))
-        self.networks_: list[Any] = [self._train(mosaics, 0, steps // count, checkpoint)]
+        train = partial(self._train, covariance=covariance, steps=steps // count, checkpoint=checkpoint)
+        self.networks_: list[Any] = [train(mosaics, 0)]
         self.smoothing_ = border_price(self.networks_, mosaics) if self.from_maps_ else PRICES[0]
         # Where thin things forbid smoothing, the first network's regions are too ragged to learn from.
         if count > 1 and self.smoothing_:
             spread = spread_strokes(self.networks_, mosaics, self.smoothing_)
             mosaics = ExampleMosaics(spread, self._prepare, self.random_state)
-        self.networks_ += [self._train(mosaics, member, steps // count, checkpoint) for member in range(1, count)]
+        self.networks_ += [train(mosaics, member) for member in range(1, count)]
         return self
 
-    def _train(self, mosaics: ExampleMosaics, member: int, steps: int, checkpoint: Path | None) -> Network:
+    def _train(
+        self, mosaics: ExampleMosaics, member: int, covariance: np.ndarray, steps: int, checkpoint: Path | None
+    ) -> Network:
         seed = _MAX_NETWORKS * self.random_state + member
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             network = EnergyUNet(self.profile_.channels, len(self.classes_), _WIDTHS).to(resolve_device(self.device))
+            network.whiten_colours(torch.from_numpy(covariance))
             own = checkpoint.with_stem(f"{checkpoint.stem}-{member}") if checkpoint and member else checkpoint
             return Trainer(network, _OPTIMISER, steps, seed).run(partial(mosaics.batch, member), checkpoint=own)
 
-    def _levels(self, examples: Sequence[Example]) -> tuple[np.ndarray, np.ndarray]:
-        """Each channel's mean and range over the labelled pixels, so that dim data keeps its precision."""
+    def _levels(self, examples: Sequence[Example]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The labelled pixels' mean and range per channel, which keep dim data precise, and their scaled covariance."""
         samples = []
         for image, labels in examples:
             positions = np.flatnonzero(labels >= 0)
             positions = positions[:: len(positions) * len(examples) // _SAMPLED_PIXELS + 1]
             samples.append(self.profile_.conform(image[divmod(positions, labels.shape[1])][None])[0].astype(np.float64))
         values = np.concatenate(samples)
-        deviations = values.std(axis=0)
-        return values.mean(axis=0).astype(np.float32), (GAIN * np.where(deviations > 0, deviations, 1)).astype(
-            np.float32
-        )
+        centre, deviations = values.mean(axis=0), values.std(axis=0)
+        spread = GAIN * np.where(deviations > 0, deviations, 1)
+        scaled = (values - centre) / spread
+        return centre.astype(np.float32), spread.astype(np.float32), scaled.T @ scaled / len(scaled)
 
     def _prepare(self, pixels: np.ndarray, mask: np.ndarray | None) -> torch.Tensor:
         values = (self.profile_.conform(pixels) - self.centre_) / self.spread_

@@ -13,6 +13,7 @@ CELL = 4  # The side in pixels of the finest level's cells.
 _FILTER_SIDE = 6
 GAIN = 8  # The inputs' range, [-0.5, 0.5], covers this many standard deviations of the training pixels.
 _FLOOR = 0.02
+_COLOUR_RIDGE = 2e-3
 _BORDER_PRIOR = -2
 
 
@@ -38,6 +39,8 @@ class EnergyUNet(Network):
     def __init__(self, channels: int, classes: int, widths: list[int], filters: int = 24) -> None:
         super().__init__()
         self.stride = CELL * 2 ** (len(widths) - 1)
+        self.colours: torch.Tensor
+        self.register_buffer("colours", torch.eye(channels))  # A fixed, symmetric mix of the channels.
         self.filters = nn.ParameterList(nn.Parameter(_gabor_filters(filters, channels)) for _ in widths)
         self.read = nn.ModuleList(
             nn.Sequential(nn.BatchNorm2d(filters * level, affine=False), conv(filters * level, width, 1, relu=False))
@@ -56,6 +59,12 @@ class EnergyUNet(Network):
         nn.init.zeros_(self.detail.weight)
         nn.init.constant_(self.border.bias, _BORDER_PRIOR)  # type: ignore[arg-type]
 
+    def whiten_colours(self, covariance: torch.Tensor) -> None:
+        """Channels mostly rise and fall together, which hides small differences of hue. ZCA brings them out."""
+        variances, axes = torch.linalg.eigh(covariance)
+        shares = variances.clamp(min=0) / variances[-1].clamp(min=1e-12)
+        self.colours.copy_(axes * (shares + _COLOUR_RIDGE).rsqrt() @ axes.T)
+
     def _energies(self, image: torch.Tensor, level: int) -> torch.Tensor:
         filters = self.filters[level]
         filters = GAIN * (filters - filters.mean(dim=(2, 3), keepdim=True))
@@ -66,6 +75,8 @@ class EnergyUNet(Network):
 
     def scores(self, inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """Class scores (B, N, H / 2, W / 2), and the log odds (B, 1, H / 4, W / 4) that a border crosses a cell."""
+        if len(self.colours) > 1:
+            inputs = (inputs.movedim(1, -1) @ self.colours).movedim(-1, 1)
         image, energies = inputs, self._energies(inputs, 0)
         levels: list[torch.Tensor] = []
         for level, (read, down, mix) in enumerate(zip(self.read, self.down, self.mix, strict=True)):
