@@ -4,6 +4,7 @@ Without a GPU, it times the CPU alone and says so.
 """
 
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,10 @@ SCENE = RANDOM.random((512, 512), np.float32)
 BOUNDARIES = np.linspace(0.3, 2.8, 9), np.linspace(-2.3, 0.4, 8)
 
 
-def check(name: str, ours: np.ndarray, expected: np.ndarray) -> str:
+def check(name: str, device: str, compute: Callable[[str], np.ndarray]) -> str:
+    if device == "cpu":
+        return ""
+    ours, expected = compute(device), compute("cpu")
     error = np.linalg.norm(ours - expected) / np.linalg.norm(expected)
     if not error < 1e-3:
         raise SystemExit(f"{name} differs from its reference by {error:.0e}.")
@@ -31,7 +35,7 @@ def check(name: str, ours: np.ndarray, expected: np.ndarray) -> str:
 
 def mixer(device: str) -> None:
     images = IMAGES if device == "cuda" else IMAGES[:8]
-    error = check("Mixer", Mixer(device=device).transform(images[:2]), Mixer(device="cpu").transform(images[:2]))
+    error = check("Mixer", device, lambda where: Mixer(device=where).transform(images[:2]))
     ours, literal = best_times(
         lambda: Mixer(device=device).transform(images),
         lambda: [literal_mixer(image, dtype=torch.float32, device=device) for image in images],
@@ -57,9 +61,7 @@ def curvelets(device: str) -> None:
         return axes * variances.rsqrt() @ axes.T @ (energy - energy.mean(dim=1, keepdim=True))
 
     error = check(
-        "Curvelet features",
-        features.transform(SCENE),
-        CurveletFeatures(CurveletBank(*BOUNDARIES, "cpu")).transform(SCENE),
+        "Curvelet features", device, lambda where: CurveletFeatures(CurveletBank(*BOUNDARIES, where)).transform(SCENE)
     )
     # Reading one value waits for the device.
     ours, theirs = best_times(lambda: features(scene)[0, 0, 0].item(), lambda: literal()[0, 0].item())

@@ -41,9 +41,9 @@ def test_a_crop_agrees_with_the_whole_image(model):
 
 
 def test_a_faint_hue_tells_classes_apart():
-    random, hues = np.random.default_rng(0), np.array([[0, 0, 0], [1.5, 0, -1.5]])
+    random, hues = np.random.default_rng(0), np.array([[0, 0, 0], [0.5, 0, -0.5]])
     grass = (0.9 * TEXTURES["grass"][..., None] + 10 + random.normal(0, 1, (512, 512, 3))).astype(np.float32)
-    model = TextureSegmenter(steps=100).fit([grass[:256] + hue for hue in hues], [0, 1])
+    model = TextureSegmenter(steps=60).fit([grass[:256] + hue for hue in hues], [0, 1])
     assert (model.predict(grass[256:] + hues[TRUTH % 2]) == TRUTH % 2).mean() > 0.95
 
 
