@@ -13,7 +13,7 @@ from texpipe.descriptors.mixer.decoders import solve_decoders
 from texpipe.descriptors.mixer.sums import Moments, patch_statistics
 from texpipe.descriptors.mixer.weights import standard_sequence
 
-_BAND_PIXELS = 2048
+_BAND_VALUES = 49152
 _EPSILON = 0.001
 
 
@@ -24,7 +24,7 @@ def _weights(units: int, inputs: int) -> np.ndarray:
 
 def _patches(image: np.ndarray, mask: np.ndarray, origin: np.ndarray) -> Iterator[np.ndarray]:
     """Bands of the kept pixels' patches (9 * C, n), less `origin` (C,)."""
-    for rows in band_rows(image.shape, _BAND_PIXELS):
+    for rows in band_rows(image.shape, _BAND_VALUES // image.shape[2]):
         band = np.subtract(padded_band(image, rows, 3).transpose(2, 0, 1), origin[:, None, None], order="C")
         patches = sliding_window_view(band.astype(np.float32), mask[rows].shape, (1, 2)).reshape(9 * len(band), -1)
         yield patches if mask[rows].all() else patches[:, mask[rows].ravel()]
