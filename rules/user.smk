@@ -139,7 +139,7 @@ rule train:
         ENVIRONMENT
     threads: 4
     resources:
-        mem_mb=lambda w, attempt: user.scaled("examples", 8, 1200, attempt),
+        mem_mb=lambda w, attempt: user.scaled("examples", 8, 1600, attempt),
         runtime=growing(60),
         gpu=gpus,
     params:

@@ -133,6 +133,18 @@ def test_several_networks_resume_and_are_stored_alike(monkeypatch, tmp_path):
         assert np.array_equal(other.predict_proba(MOSAIC[:64]), first.predict_proba(MOSAIC[:64]))
 
 
+def test_networks_trained_side_by_side_equal_those_trained_in_turn(monkeypatch):
+    monkeypatch.setattr(segmenter, "_STEPS_PER_NETWORK", 4)
+    before, results = torch.get_num_threads(), []
+    for threads in (1, 2):
+        torch.set_num_threads(threads)
+        model = TextureSegmenter(steps=8).fit([texture[:64, :64] for texture in TEXTURES.values()], [0, 1, 2])
+        assert torch.get_num_threads() == threads
+        results.append([network.arrays() for network in model.networks_])
+    torch.set_num_threads(before)
+    np.testing.assert_equal(*results)
+
+
 @given(st.integers(0, 1000), st.floats(0.1, 2))
 def test_the_potts_model_finds_the_best_labels_of_a_row(seed, price):
     evidence = np.random.default_rng(seed).normal(size=(1, 6, 3))

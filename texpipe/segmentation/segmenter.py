@@ -15,9 +15,9 @@ from texpipe.descriptors.pretrained import WINDOW
 from texpipe.device import resolve_device
 from texpipe.intensity import Facts, Profile, bounding_box, training_profile
 from texpipe.segmentation.backbone import Probe, fit_probe
+from texpipe.segmentation.ensemble import train_members
 from texpipe.segmentation.examples import UNLABELLED, Example, index_examples
 from texpipe.segmentation.inference import probabilities_of
-from texpipe.segmentation.networks.base import Network
 from texpipe.segmentation.networks.compact import CompactUNet
 from texpipe.segmentation.networks.energy import GAIN, EnergyUNet
 from texpipe.segmentation.refinement import refine
@@ -95,26 +95,23 @@ class TextureSegmenter(BaseEstimator):
         self.from_maps_ = any(np.ndim(label) for label in labels)
         steps = settings.steps or EFFORT_STEPS[settings.effort]
         count = max(1, min(steps // _STEPS_PER_NETWORK, _MAX_NETWORKS))
-        train = partial(self._train, covariance=covariance, steps=steps // count, checkpoint=checkpoint)
-        self.networks_: list[Any] = [train(mosaics, 0)]
+        trainer = partial(self._trainer, covariance, steps // count)
+        # With label maps, the other networks learn from the first one's regions.
+        early = 1 if self.from_maps_ else count
+        self.networks_: list[Any] = train_members(trainer, range(early), mosaics, checkpoint)
         self.smoothing_ = border_price(self.networks_, mosaics) if self.from_maps_ else PRICES[0]
-        # Where thin things forbid smoothing, the first network's regions are too ragged to learn from.
-        if count > 1 and self.smoothing_:
+        # Where thin things forbid smoothing, those regions are too ragged to learn from.
+        if count > early and self.smoothing_:
             spread = spread_strokes(self.networks_, mosaics, self.smoothing_)
             mosaics = ExampleMosaics(spread, self._prepare, self.random_state)
-        self.networks_ += [train(mosaics, member) for member in range(1, count)]
+        self.networks_ += train_members(trainer, range(early, count), mosaics, checkpoint)
         return self
 
-    def _train(
-        self, mosaics: ExampleMosaics, member: int, covariance: np.ndarray, steps: int, checkpoint: Path | None
-    ) -> Network:
-        seed = _MAX_NETWORKS * self.random_state + member
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            network = EnergyUNet(self.profile_.channels, len(self.classes_), _WIDTHS).to(resolve_device(self.device))
-            network.whiten_colours(torch.from_numpy(covariance))
-            own = checkpoint.with_stem(f"{checkpoint.stem}-{member}") if checkpoint and member else checkpoint
-            return Trainer(network, _OPTIMISER, steps, seed).run(partial(mosaics.batch, member), checkpoint=own)
+    def _trainer(self, covariance: np.ndarray, steps: int, member: int) -> Trainer:
+        torch.default_generator.manual_seed(seed := _MAX_NETWORKS * self.random_state + member)
+        network = EnergyUNet(self.profile_.channels, len(self.classes_), _WIDTHS).to(resolve_device(self.device))
+        network.whiten_colours(torch.from_numpy(covariance))
+        return Trainer(network, _OPTIMISER, steps, seed)
 
     def _levels(self, examples: Sequence[Example]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The labelled pixels' mean and range per channel, which keep dim data precise, and their scaled covariance."""

@@ -28,7 +28,7 @@ class Schedule(Settings):
 
 
 Effort = Literal["fast", "standard", "best"]
-EFFORT_STEPS = {"fast": 330, "standard": 1800, "best": 7200}
+EFFORT_STEPS = {"fast": 330, "standard": 1800, "best": 3600}
 
 
 class SegmenterSettings(Settings):
