@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from texpipe import read_image
-from texpipe.device import thread_count
+from texpipe.core.device import thread_count
 
 DATA = Path(os.environ.get("TEXPIPE_DATA", "data"))
 

@@ -23,7 +23,7 @@ from common import heading, row
 from suites import CLASSIFICATION, SEGMENTATION, Task, draws
 
 import texpipe
-from texpipe.store import read_json, write_json
+from texpipe.io.store import read_json, write_json
 
 Predict = Callable[[np.ndarray], np.ndarray]
 BACKBONE = "facebook/dinov2-small"

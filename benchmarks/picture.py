@@ -8,7 +8,7 @@ from skimage import data
 from suites import scribble
 
 from texpipe import TextureSegmenter
-from texpipe.datasets.masks import curved_mask
+from texpipe.papers.ewt.masks import curved_mask
 from texpipe.report.colours import class_colours
 from texpipe.report.previews import overlay
 

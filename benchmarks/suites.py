@@ -10,10 +10,10 @@ from common import DATA, tile_set
 from scipy import ndimage
 
 from texpipe import read_image
-from texpipe.datasets.benchmarks import cut_tiles, index_source, load_problem, photographs, read_images
-from texpipe.datasets.problems import Problem, generate_problem
-from texpipe.datasets.registry import PROBLEM_SETS, SOURCES
-from texpipe.datasets.retrieval import locate
+from texpipe.papers.datasets.benchmarks import cut_tiles, index_source, photographs, read_images
+from texpipe.papers.datasets.registry import PROBLEM_SETS, SOURCES
+from texpipe.papers.datasets.retrieval import locate
+from texpipe.papers.ewt.problems import Problem, generate_problem, load_problem
 
 COVERAGE = 0.04
 DRAWS = 4

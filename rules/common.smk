@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from texpipe.datasets.registry import PROBLEM_SETS, TILE_SETS
+from texpipe.papers.datasets.registry import PROBLEM_SETS, TILE_SETS
 from texpipe.descriptors import RIVALS
 from texpipe.workflow import ewt_plan, mixer_plan
 from texpipe.workflow.availability import Availability

@@ -50,7 +50,7 @@ rule tiles:
         mem_mb=growing(400, 1500),
         runtime=growing(10),
     params:
-        job=lambda w: job("data:tiles", dataset=w.dataset, check_hash=settings.data.check_hashes),
+        job=lambda w: job("papers.datasets.stages:tiles", dataset=w.dataset, check_hash=settings.data.check_hashes),
     script:
         STAGE
 

@@ -13,7 +13,7 @@ rule ewt_detect:
         mem_mb=growing(500),
         runtime=growing(5),
     params:
-        job=job("ewt:detect", detection=settings.ewt.detection),
+        job=job("papers.ewt.stages.problems:detect", detection=settings.ewt.detection),
     script:
         STAGE
 
@@ -33,7 +33,7 @@ rule ewt_merge:
         mem_mb=growing(300),
         runtime=growing(5),
     params:
-        job=job("ewt:merge", merging=settings.ewt.merging),
+        job=job("papers.ewt.stages.problems:merge", merging=settings.ewt.merging),
     script:
         STAGE
 
@@ -167,7 +167,12 @@ rule ewt_score:
         mem_mb=growing(500),
         runtime=growing(5),
     params:
-        job=lambda w: job("ewt:refine_and_score", dataset=w.dataset, number=w.number, share=settings.ewt.refinement),
+        job=lambda w: job(
+            "papers.ewt.stages.problems:refine_and_score",
+            dataset=w.dataset,
+            number=w.number,
+            share=settings.ewt.refinement,
+        ),
     script:
         STAGE
 
@@ -188,6 +193,6 @@ rule ewt_submission:
         mem_mb=growing(400),
         runtime=growing(5),
     params:
-        job=lambda w: job("ewt:prague_submission", method=w.method),
+        job=lambda w: job("papers.ewt.stages.problems:prague_submission", method=w.method),
     script:
         STAGE

@@ -68,7 +68,7 @@ rule ewt_figures:
         mem_mb=growing(1000),
         runtime=growing(10),
     params:
-        job=lambda w: job("ewt_figures:draw", dataset=w.dataset),
+        job=lambda w: job("papers.ewt.stages.drawing:draw", dataset=w.dataset),
     script:
         STAGE
 
@@ -89,6 +89,6 @@ rule page:
         mem_mb=growing(500),
         runtime=growing(5),
     params:
-        job=lambda w: job("products:report", title=f"{PAGES[w.page][0]}, reproduced"),
+        job=lambda w: job("papers.products:report", title=f"{PAGES[w.page][0]}, reproduced"),
     script:
         STAGE

@@ -55,7 +55,7 @@ rule export:
         mem_mb=growing(400, 2),
         runtime=growing(5, 0.02),
     params:
-        job=job("classify:export"),
+        job=job("workflow.stages.classify:export"),
     script:
         STAGE
 
@@ -78,7 +78,7 @@ rule evaluate:
         mem_mb=growing(900, 3),
         runtime=growing(10, 0.05),
     params:
-        job=job("classify:evaluate"),
+        job=job("workflow.stages.classify:evaluate"),
     script:
         STAGE
 
@@ -122,7 +122,7 @@ rule classify_report:
         mem_mb=growing(900, 2),
         runtime=growing(10),
     params:
-        job=job("classify:report"),
+        job=job("workflow.stages.classify:report"),
     script:
         STAGE
 
@@ -165,7 +165,7 @@ rule label:
         runtime=lambda w, attempt: user.scaled("total", 0.005, 10, attempt),
         gpu=gpus,
     params:
-        job=job("segment:label", probabilities=settings.segment.probabilities, device=settings.device),
+        job=job("workflow.stages.segment:label", probabilities=settings.segment.probabilities, device=settings.device),
     script:
         STAGE
 
@@ -186,7 +186,7 @@ rule segment_report:
         mem_mb=growing(400, 3),
         runtime=growing(10),
     params:
-        job=job("segment:summarise", pixel_size=settings.segment.pixel_size, unit=settings.segment.unit),
+        job=job("workflow.stages.segment:summarise", pixel_size=settings.segment.pixel_size, unit=settings.segment.unit),
     script:
         STAGE
 

@@ -11,13 +11,13 @@ import pytest
 from helpers import TEXTURES, read_rows, refused, save, succeed
 
 from texpipe import InputError
-from texpipe.datasets import archives
-from texpipe.datasets.benchmarks import cut_tiles, index_source, load_problem, photographs, read_images
-from texpipe.datasets.manifest import Sample
-from texpipe.datasets.problems import generate_problem
-from texpipe.datasets.registry import PROBLEM_SETS, SOURCES, TILE_SETS
-from texpipe.datasets.retrieval import cached_path, download, locate
-from texpipe.images import encode_image
+from texpipe.io.images import encode_image
+from texpipe.io.manifest import Sample
+from texpipe.papers.datasets import archives
+from texpipe.papers.datasets.benchmarks import cut_tiles, index_source, photographs, read_images
+from texpipe.papers.datasets.registry import PROBLEM_SETS, SOURCES, TILE_SETS
+from texpipe.papers.datasets.retrieval import cached_path, download, locate
+from texpipe.papers.ewt.problems import generate_problem, load_problem
 
 
 def zipped(members):

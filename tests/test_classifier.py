@@ -18,13 +18,13 @@ from sklearn.preprocessing import StandardScaler
 
 import texpipe
 from texpipe import InputError, Mixer, PyramidMixer, TextureClassifier
+from texpipe.classification.duplicates import Likeness, source_groups
 from texpipe.classification.evaluation import cross_validate, wilson_interval
 from texpipe.classification.folds import Pieces, folds
 from texpipe.classification.lda import fit_discriminant
 from texpipe.classification.tiles import Described
-from texpipe.datasets.benchmarks import cut_tiles
-from texpipe.datasets.duplicates import Likeness, source_groups
 from texpipe.descriptors.base import InvariantColumns
+from texpipe.papers.datasets.benchmarks import cut_tiles
 
 UNSEEN, UNSEEN_LABELS = labelled_crops(64, 16, start=32)
 

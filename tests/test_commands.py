@@ -21,8 +21,8 @@ from helpers import (
 
 import texpipe
 from texpipe.descriptors.base import make_descriptor
-from texpipe.images import read_picture
-from texpipe.store import FORMAT_VERSION
+from texpipe.io.images import read_picture
+from texpipe.io.store import FORMAT_VERSION
 from texpipe.workflow.session import lock_folder
 
 ODD_NAMES = {"brick": "=1+{x} <b>é", "grass": "007", "gravel": "it's $a_b$"}

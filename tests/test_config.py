@@ -14,10 +14,14 @@ from texpipe.workflow.config import Config, load_config, parse_assignment
 LAYERS = [
     {"cli", "__main__"},
     {"workflow"},
-    {"report", "models"},
+    {"jobs"},
+    {"papers"},
+    {"report"},
     {"classification", "segmentation"},
+    {"measurement"},
     {"descriptors", "curvelet"},
-    {"datasets"},
+    {"backbones"},
+    {"io"},
 ]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from helpers import ROOT, TEXTURES, class_folders, read_rows, refused, save, succeed
 
-from texpipe.store import load_h5
+from texpipe.io.store import load_h5
 
 TEXPIPE = [sys.executable, "-m", "texpipe"]
 

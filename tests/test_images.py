@@ -5,7 +5,8 @@ import tifffile
 from helpers import save
 from PIL import Image, ImageOps
 
-from texpipe import InputError, images, read_image
+from texpipe import InputError, read_image
+from texpipe.io import images
 
 RANDOM = np.random.default_rng(0)
 RGB = RANDOM.integers(256, size=(20, 30, 3), dtype=np.uint8)

@@ -1,6 +1,7 @@
 import pandas as pd
 
-from texpipe.report import mixer_figures, mixer_tables
+from texpipe.papers.mixer import figures as mixer_figures
+from texpipe.papers.mixer import tables as mixer_tables
 
 
 def pair_records(accuracies):

@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from skimage.measure import label
 
 from texpipe import InputError, read_image, segmentation_scores
+from texpipe.measurement.scores import PRAGUE_NAMES, SEISM_NAMES
 from texpipe.segmentation.refinement import refine
-from texpipe.segmentation.scores import PRAGUE_NAMES, SEISM_NAMES
 
 VECTORS = np.load(REFERENCE / "metric_vectors.npz")
 

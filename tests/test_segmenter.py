@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 import texpipe
 from texpipe import InputError, TextureSegmenter
-from texpipe.segmentation import segmenter, tiling
-from texpipe.segmentation.baselines import cooccurrence_neighbour, markov_field
+from texpipe.papers.ewt.baselines import cooccurrence_neighbour, markov_field
+from texpipe.segmentation import segmenter
 from texpipe.segmentation.examples import index_examples
 from texpipe.segmentation.potts import potts_beliefs
 from texpipe.segmentation.sampling import ExampleMosaics
@@ -50,7 +50,7 @@ def test_a_faint_hue_tells_classes_apart():
 def test_tiles_leave_no_seams(model, monkeypatch):
     image = np.vstack([MOSAIC, MOSAIC])[:501, :499]
     whole = model.predict_proba(image)
-    monkeypatch.setattr(segmenter, "tiles", lambda shape: tiling.tiles(shape, side=128))
+    monkeypatch.setattr(segmenter, "TILE", 128)
     np.testing.assert_allclose(model.predict_proba(image), whole, atol=1e-4)
 
 

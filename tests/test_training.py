@@ -9,12 +9,13 @@ from skimage import color, data
 
 from texpipe import CurveletBank
 from texpipe.curvelet import CurveletFeatures
-from texpipe.datasets.masks import disc_mask, noise_mask, voronoi_mask
-from texpipe.datasets.recipes import Jitter, draw_recipe
+from texpipe.papers.ewt.inputs import MosaicSet, as_tensor, input_channels, to_hsv
+from texpipe.papers.ewt.masks import disc_mask, noise_mask
+from texpipe.papers.ewt.networks import ARCHITECTURES
+from texpipe.papers.ewt.recipes import Jitter, draw_recipe
 from texpipe.segmentation import training
-from texpipe.segmentation.inputs import MosaicSet, as_tensor, input_channels, to_hsv
+from texpipe.segmentation.layouts import voronoi_mask
 from texpipe.segmentation.mosaics import render_mosaic
-from texpipe.segmentation.networks import ARCHITECTURES
 from texpipe.segmentation.networks.base import Inputs
 from texpipe.segmentation.networks.compact import CompactUNet
 from texpipe.segmentation.settings import Optimiser

@@ -6,13 +6,13 @@ from helpers import save
 from PIL import Image
 
 from texpipe import InputError
-from texpipe.datasets.folders import labelled_images, output_stems, segmentation_examples
-from texpipe.datasets.label_maps import LabelRule, choose_coding, doubtful_maps, read_label_map, summarise_label_map
-from texpipe.datasets.manifest import Sample
-from texpipe.datasets.sheets import read_sheet
-from texpipe.errors import refuse
+from texpipe.core.errors import refuse
+from texpipe.io.folders import labelled_images, output_stems, segmentation_examples
+from texpipe.io.label_maps import LabelRule, choose_coding, doubtful_maps, read_label_map, summarise_label_map
+from texpipe.io.manifest import Sample
+from texpipe.io.sheets import read_sheet
+from texpipe.papers.tables import Table
 from texpipe.report.sections import Grid
-from texpipe.report.tables import Table
 
 HALVES = np.repeat([0, 7], 50).astype(np.uint8)[None].repeat(100, axis=0)
 STROKES = np.zeros((100, 100), np.uint8)

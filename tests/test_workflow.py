@@ -13,7 +13,7 @@ import pytest
 from helpers import ROOT, TEXTURES, modification_times, read_rows, refused, save, succeed
 
 import texpipe
-from texpipe.datasets.benchmarks import cut_tiles
+from texpipe.papers.datasets.benchmarks import cut_tiles
 
 
 @pytest.fixture(scope="module")
@@ -117,7 +117,7 @@ def test_changed_code_reruns_its_stages_and_a_reinstall_or_comment_nothing(demo,
         )
     for name in ("Snakefile", "config.yaml"):
         shutil.copy(ROOT / name, tmp_path)
-    network = tmp_path / "texpipe/segmentation/networks/pspnet.py"
+    network = tmp_path / "texpipe/papers/ewt/networks/pspnet.py"
     network.write_text(network.read_text() + "# A comment.\n")
     assert planned("demo", "-o", demo, folder=tmp_path) == {}
     network.write_text(network.read_text().replace("0.4 *", "0.5 *"))

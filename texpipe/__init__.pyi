@@ -1,6 +1,7 @@
 from . import curvelet as curvelet
 from .classification.classifier import TextureClassifier as TextureClassifier
 from .classification.leave_one_out import leave_one_out_lda as leave_one_out_lda
+from .core.errors import InputError as InputError
 from .curvelet.bank import CurveletBank as CurveletBank
 from .descriptors.autoencoders import SST as SST
 from .descriptors.autoencoders import VCTex as VCTex
@@ -14,9 +15,8 @@ from .descriptors.mixer.pyramid import PyramidMixer as PyramidMixer
 from .descriptors.patterns import CLBP as CLBP
 from .descriptors.patterns import LPQ as LPQ
 from .descriptors.pretrained import Pretrained as Pretrained
-from .errors import InputError as InputError
-from .images import read_image as read_image
-from .models import load as load
-from .models import load_features as load_features
-from .segmentation.scores import segmentation_scores as segmentation_scores
+from .io.images import read_image as read_image
+from .jobs.models import load as load
+from .jobs.models import load_features as load_features
+from .measurement.scores import segmentation_scores as segmentation_scores
 from .segmentation.segmenter import TextureSegmenter as TextureSegmenter

@@ -6,9 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
+from texpipe.core.errors import InputError, explain
 from texpipe.descriptors import DESCRIPTORS
-from texpipe.errors import InputError, explain
-from texpipe.store import read_json
+from texpipe.io.store import read_json
 from texpipe.version import __version__
 from texpipe.workflow.config import Config, load_config, nested, parse_assignment, read_layer
 from texpipe.workflow.launcher import WorkflowError, is_informative, run_workflow

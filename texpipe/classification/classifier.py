@@ -1,30 +1,37 @@
 """The classifier for people's own images."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from texpipe.arrays import Batch, as_batch, as_masks
-from texpipe.classification.folds import Pieces
+from texpipe.classification.duplicates import Likeness
+from texpipe.classification.evaluation import HeldOut, cross_validate
 from texpipe.classification.leave_one_out import class_means
 from texpipe.classification.panel import Panel, fit_panel
-from texpipe.classification.settings import ClassifierSettings, Tile, shortest_side, tile_side
-from texpipe.classification.tiles import Masked, describe, strips_of
-from texpipe.descriptors.base import Descriptor, descriptor_name, make_descriptor
-from texpipe.errors import InputError
-from texpipe.intensity import Facts, Profile, training_profile
-from texpipe.store import PathLike, save_h5
+from texpipe.classification.plan import Plan, plan_training
+from texpipe.classification.settings import ClassifierSettings, Tile
+from texpipe.classification.tiles import Described, Masked, describe
+from texpipe.core.arrays import Batch, as_batch, as_masks
+from texpipe.core.errors import InputError
+from texpipe.core.intensity import Facts, Profile
+from texpipe.descriptors.base import Descriptor, InvariantColumns, descriptor_name, make_descriptor
+from texpipe.io.stored import State, StoredModel
 
 Masks = Sequence[np.ndarray | None] | None
 
 _DEFAULTS = ClassifierSettings()
 
 
-class TextureClassifier(ClassifierMixin, BaseEstimator):
+class Verdicts(NamedTuple):
+    probabilities: np.ndarray  # (n, classes)
+    unfamiliar: np.ndarray  # (n,)
+
+
+class TextureClassifier(StoredModel, ClassifierMixin, BaseEstimator):
     """Learns texture classes from a few images each: a descriptor, then calibrated shrinkage LDA.
 
     Integer images are scaled by their type's range, and floats are taken as given.
@@ -34,6 +41,8 @@ class TextureClassifier(ClassifierMixin, BaseEstimator):
     descriptor : a name in `texpipe.descriptors.DESCRIPTORS`, or a descriptor
     tile : the side of the tiles that images are cut into, 0 for none, or "auto" to cut when examples are few
     """
+
+    kind = "classifier"
 
     def __init__(
         self,
@@ -47,54 +56,57 @@ class TextureClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, images: Batch, labels: ArrayLike, groups: ArrayLike | None = None, masks: Masks = None) -> Self:
         """`groups` names each image's source; settings are validated on other sources than they were fitted on."""
-        from texpipe.datasets.duplicates import Likeness, source_groups
-
         batch = as_batch(images)
         pairs = list(zip(batch, as_masks(masks, batch), strict=True))
         given = np.full(len(batch), "") if groups is None else np.asarray(groups)
         if np.shape(labels) != (len(batch),) or given.shape != (len(batch),):
             raise InputError(f"There are {len(batch)} images, and each needs one label, and one group if any has.")
-        names, classes = np.unique(labels, return_inverse=True)
-        if len(names) < 2:
-            raise InputError("At least two classes are needed.")
         facts = [Facts.of(*pair) for pair in pairs]
-        profile = training_profile(facts)
         likenesses = [Likeness.of(*pair, each.channels == 1) for pair, each in zip(pairs, facts, strict=True)]
-        sources = source_groups(classes, given.tolist(), likenesses)
-        side = tile_side(ClassifierSettings.checked({"tile": self.tile}).tile, facts, classes, sources)
-        descriptor = self._descriptor()
-        described = describe(pairs, descriptor, profile, side, for_training=True)
-        pieces = Pieces(classes[described.images], sources[described.images], described.images, strips_of(described))
-        columns = descriptor.invariant_features(profile.channels, side or shortest_side(facts))
-        return self.adopt(names, profile, side, fit_panel(described, columns, pieces))
+        tile = ClassifierSettings.checked({"tile": self.tile}).tile
+        plan = plan_training(facts, likenesses, labels, given.tolist(), tile)
+        return self.fit_described(self.describe(pairs, plan), plan)
 
-    def adopt(self, classes: np.ndarray, profile: Profile, side: int, panel: Panel) -> Self:
-        """Become fitted, from parts computed elsewhere."""
-        self.classes_, self.profile_, self.tile_, self.panel_ = classes, profile, side, panel
+    def describe(self, images: Iterable[Masked], plan: Plan) -> Described:
+        """The first half of `fit`. Each image's rows depend on it alone, so the images can be shared out."""
+        return describe(images, self._descriptor(), plan.profile, plan.tile, for_training=True)
+
+    def fit_described(self, described: Described, plan: Plan) -> Self:
+        """The second half of `fit`."""
+        self._forget_examples()
+        self.classes_, self.profile_, self.tile_ = plan.names, plan.profile, plan.tile
         self.descriptor_ = self._descriptor()
+        self.panel_ = fit_panel(described, self._columns(plan), plan.pieces(described))
         return self
+
+    def cross_validate(self, described: Described, plan: Plan) -> HeldOut:
+        """Predictions for each source by a model that was fitted without it."""
+        return cross_validate(described, plan.pieces(described), self._columns(plan))
+
+    def _columns(self, plan: Plan) -> InvariantColumns:
+        return self._descriptor().invariant_features(plan.profile.channels, plan.side)
 
     def _descriptor(self) -> Descriptor:
         if isinstance(self.descriptor, str):
             return make_descriptor(self.descriptor, {}, self.device)
         return clone(self.descriptor)
 
-    def mean_features(self, images: Iterable[Masked]) -> np.ndarray:
-        """Features (n, d) of checked images with their masks, averaged over each one's tiles."""
+    def judge(self, images: Iterable[Masked]) -> Verdicts:
+        """For checked images (H, W, C) with their masks, each by the mean features of its tiles."""
         described = describe(images, self.descriptor_, self.profile_, self.tile_)
-        return class_means(described.features, described.images, described.images[-1] + 1)
+        features = class_means(described.features, described.images, described.images[-1] + 1)
+        return Verdicts(self.panel_.probabilities(features), self.panel_.is_unfamiliar(features))
 
-    def _features(self, images: Batch, masks: Masks) -> np.ndarray:
+    def _verdicts(self, images: Batch, masks: Masks) -> Verdicts:
         check_is_fitted(self)
         batch = as_batch(images)
-        pairs = list(zip(batch, as_masks(masks, batch), strict=True))
+        pairs = list(zip(batch, self._kept(batch, masks), strict=True))
         self.profile_.check([Facts.of(*pair) for pair in pairs])
-        return self.mean_features(pairs)
+        return self.judge(pairs)
 
     def predict_proba(self, images: Batch, masks: Masks = None) -> np.ndarray:
         """Calibrated probabilities (n, classes), in the order of `classes_`."""
-        features = self._features(images, masks)
-        return self.panel_.probabilities(features)
+        return self._verdicts(images, masks).probabilities
 
     def predict(self, images: Batch, masks: Masks = None) -> np.ndarray:
         probabilities = self.predict_proba(images, masks)
@@ -102,11 +114,9 @@ class TextureClassifier(ClassifierMixin, BaseEstimator):
 
     def is_unfamiliar(self, images: Batch, masks: Masks = None) -> np.ndarray:
         """Whether each image is unlike every class, whatever its probabilities say."""
-        features = self._features(images, masks)
-        return self.panel_.is_unfamiliar(features)
+        return self._verdicts(images, masks).unfamiliar
 
-    def save(self, path: PathLike) -> None:
-        """Write the model as HDF5, for `texpipe.load`."""
+    def _state(self) -> State:
         check_is_fitted(self)
         settings = {
             "descriptor": descriptor_name(self.descriptor_),
@@ -116,12 +126,12 @@ class TextureClassifier(ClassifierMixin, BaseEstimator):
             "profile": self.profile_._asdict(),
         }
         arrays = self.panel_.arrays() | {"classes": self.classes_.tolist()}
-        save_h5(path, "classifier", arrays, settings)
+        return arrays, settings
 
     @classmethod
-    def restore(cls, arrays: Mapping[str, Any], settings: Mapping[str, Any], device: str) -> Self:
+    def _from_state(cls, arrays: Mapping[str, Any], settings: Mapping[str, Any], device: str) -> Self:
         descriptor = make_descriptor(settings["descriptor"], settings["descriptor_settings"], device)
         model = cls(descriptor, settings["tile"], device)
-        return model.adopt(
-            arrays["classes"], Profile(**settings["profile"]), settings["tile_side"], Panel.from_arrays(arrays)
-        )
+        model.classes_, model.profile_ = arrays["classes"], Profile(**settings["profile"])
+        model.tile_, model.descriptor_, model.panel_ = settings["tile_side"], descriptor, Panel.from_arrays(arrays)
+        return model

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import cho_factor, cho_solve
 
-from texpipe.errors import InputError
+from texpipe.core.errors import InputError
 
 # scikit-learn drops directions whose within-class deviation, after scaling each feature by its own, is below this.
 _TOLERANCE = 1e-4

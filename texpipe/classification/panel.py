@@ -9,7 +9,7 @@ from texpipe.classification.folds import Pieces
 from texpipe.classification.lda import Discriminant, fit_discriminant
 from texpipe.classification.tiles import Described
 from texpipe.descriptors.base import InvariantColumns
-from texpipe.store import under_prefix, with_prefix
+from texpipe.io.store import under_prefix, with_prefix
 
 _VETO_ODDS = 3
 

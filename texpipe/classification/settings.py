@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, field_validator
 
+from texpipe.core.intensity import MIN_SIDE, Facts
+from texpipe.core.settings import Settings, one_of
 from texpipe.descriptors import DEFAULT_DESCRIPTOR, DESCRIPTORS
-from texpipe.intensity import MIN_SIDE, Facts
-from texpipe.settings import Settings, one_of
 
 Tile = Literal["auto"] | int
 

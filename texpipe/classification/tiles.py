@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from texpipe.core.device import prefetch, resolve_device
+from texpipe.core.intensity import Profile, bounding_box
 from texpipe.descriptors.base import Descriptor
-from texpipe.device import prefetch, resolve_device
-from texpipe.intensity import Profile, bounding_box
 
 _BATCH_VALUES = 1 << 23
 _MAX_TILES = 1024

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from texpipe.arrays import Batch, as_batch, as_grey_image
+from texpipe.core.arrays import Batch, as_batch, as_grey_image
+from texpipe.core.device import resolve_device
+from texpipe.core.errors import InputError
 from texpipe.curvelet.boundaries import partition_image
 from texpipe.curvelet.merging import merge_boundaries
 from texpipe.curvelet.settings import Detection, Merging
 from texpipe.curvelet.windows import ring_windows, sector_windows, transition_widths
-from texpipe.device import resolve_device
-from texpipe.errors import InputError
 
 
 class _Sampled(NamedTuple):

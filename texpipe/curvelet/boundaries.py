@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import ive
 
-from texpipe.arrays import as_grey_image
+from texpipe.core.arrays import as_grey_image
 from texpipe.curvelet.settings import Detection
 from texpipe.curvelet.spectra import polar_spectra
 from texpipe.curvelet.thresholds import lifetime_threshold

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from texpipe.arrays import as_grey_image
+from texpipe.core.arrays import as_grey_image
+from texpipe.core.device import resolve_device
+from texpipe.core.errors import InputError
 from texpipe.curvelet.bank import CurveletBank
 from texpipe.curvelet.settings import Energy
-from texpipe.device import resolve_device
-from texpipe.errors import InputError
 
 # Logarithms start at this share of the mean energy of all channels.
 _LOG_FLOOR = 0.1

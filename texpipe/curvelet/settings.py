@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
-from texpipe.settings import Odd, Settings
+from texpipe.core.settings import Odd, Settings
 
 ThresholdRule = Literal["otsu", "mean", "halfnormal", "empirical", "kmeans"]
 

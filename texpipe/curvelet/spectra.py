@@ -5,8 +5,8 @@ from functools import lru_cache
 import numpy as np
 from scipy import fft
 
-from texpipe.arrays import as_grey_image
-from texpipe.device import thread_map
+from texpipe.core.arrays import as_grey_image
+from texpipe.core.device import thread_map
 
 _LINES_PER_BLOCK = 32
 

@@ -8,10 +8,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
-from texpipe.arrays import Batch, as_batch, as_masks
+from texpipe.core.arrays import Batch, as_batch, as_masks
+from texpipe.core.device import single_blas_thread, thread_map
+from texpipe.core.errors import InputError
 from texpipe.descriptors import DESCRIPTORS
-from texpipe.device import single_blas_thread, thread_map
-from texpipe.errors import InputError
 
 
 class InvariantColumns(NamedTuple):

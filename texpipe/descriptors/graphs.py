@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 from scipy.special import entr
 
-from texpipe.compiled import compiled
+from texpipe.core.compiled import compiled
 from texpipe.descriptors.base import PerChannel, PerImage
 
 _DEGREE_BINS = (5, 8, 16, 20, 32, 32)  # By radius.

@@ -5,10 +5,10 @@ from itertools import islice
 
 import numpy as np
 
-from texpipe.compiled import compiled
+from texpipe.core.compiled import compiled
+from texpipe.core.device import single_blas_thread, thread_map
 from texpipe.descriptors.base import InvariantColumns, PerImage
 from texpipe.descriptors.levels import pyramid, resized, without_specks
-from texpipe.device import single_blas_thread, thread_map
 
 _LEVELS = 4
 _SMALLEST_LEVEL = 24

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field
 
-from texpipe.compiled import compiled
+from texpipe.core.compiled import compiled
+from texpipe.core.settings import Odd, Settings
 from texpipe.descriptors.bands import band_rows, padded_band
 from texpipe.descriptors.base import PerChannel
 from texpipe.descriptors.levels import with_whole_windows
-from texpipe.settings import Odd, Settings
 
 _BAND_PIXELS = 4096
 _CORRELATION = 0.9

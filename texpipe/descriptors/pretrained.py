@@ -11,11 +11,11 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from texpipe.datasets.retrieval import is_offline
+from texpipe.core.device import resolve_device
+from texpipe.core.errors import InputError
+from texpipe.core.network import is_offline
 from texpipe.descriptors.base import Descriptor
 from texpipe.descriptors.levels import filled
-from texpipe.device import resolve_device
-from texpipe.errors import InputError
 
 DEFAULT_BACKBONE = "facebook/dinov2-small"
 WINDOW = 518  # What DINOv2 was trained on. Attention's cost grows with the square of the area.

@@ -8,12 +8,12 @@ import numpy as np
 from sklearn.decomposition import PCA
 
 from texpipe.classification.evaluation import HeldOut
+from texpipe.io.store import PathLike
 from texpipe.report.colours import class_colours
 from texpipe.report.page import write_page
 from texpipe.report.plots import Plot, panels
 from texpipe.report.previews import preview_uri
 from texpipe.report.sections import Card, Section, as_grid
-from texpipe.store import PathLike
 
 _NAMED_CLASSES = 25
 _MATRIX_CLASSES = 300

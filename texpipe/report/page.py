@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from jinja2 import Environment, PackageLoader
 
+from texpipe.io.store import PathLike, write_text
 from texpipe.report.sections import Section
-from texpipe.store import PathLike, write_text
 from texpipe.version import __version__
 
 

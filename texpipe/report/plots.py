@@ -7,9 +7,9 @@ from typing import Any
 from matplotlib import rcParams
 from matplotlib.figure import Figure
 
+from texpipe.io.store import PathLike, atomic
 from texpipe.report.page import data_uri
 from texpipe.report.sections import Grid, Section
-from texpipe.store import PathLike, atomic
 
 # Users' names may hold dollar signs.
 rcParams["text.parse_math"] = False

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from texpipe.images import encode_image
+from texpipe.io.images import encode_image
 from texpipe.report.colours import class_colours
 from texpipe.report.page import data_uri
 

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from texpipe.errors import InputError
-from texpipe.images import MAX_CLASSES
-from texpipe.intensity import bounding_box
+from texpipe.core.errors import InputError
+from texpipe.core.intensity import bounding_box
+from texpipe.io.images import MAX_CLASSES
 
 UNLABELLED = -1
 MASKED = -2

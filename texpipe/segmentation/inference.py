@@ -14,6 +14,8 @@ from texpipe.segmentation.networks.compact import CompactUNet
 from texpipe.segmentation.networks.energy import CELL, GAIN, EnergyUNet
 from texpipe.segmentation.potts import potts_beliefs
 
+# Both are multiples of the networks' stride. The margin covers their reach, which is 160 pixels.
+TILE, MARGIN = 1344, 192
 _MIRRORED = 32
 _SHIFTS = ((32, 32), (16, 8), (8, 20), (28, 16))
 _LEAST_EVIDENCE = -6  # One cell can count only so much against a class.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from texpipe.compiled import compiled
+from texpipe.core.compiled import compiled
 
 # The first four lead to later cells in reading order, and the last four back from them.
 _DOWN = np.array([0, 1, 1, 1, 0, -1, -1, -1])

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from texpipe.datasets.masks import curved_mask
 from texpipe.segmentation.examples import MASKED, UNLABELLED, Example
+from texpipe.segmentation.layouts import curved_mask
 from texpipe.segmentation.mosaics import blurred
 from texpipe.segmentation.training import Examples
 

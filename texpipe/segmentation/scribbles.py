@@ -6,11 +6,11 @@ import numpy as np
 from scipy import ndimage
 from skimage.measure import label
 
+from texpipe.core.tiling import tiles
 from texpipe.segmentation.examples import MASKED, UNLABELLED, Example
-from texpipe.segmentation.inference import evidence_of, probabilities_of, settle
+from texpipe.segmentation.inference import MARGIN, evidence_of, probabilities_of, settle
 from texpipe.segmentation.networks.energy import EnergyUNet
 from texpipe.segmentation.sampling import ExampleMosaics
-from texpipe.segmentation.tiling import tiles
 
 PRICES = (16.0, 4.0, 0.0)  # Of a border, per pair of cells.
 _AFFORDABLE_LOSS = 0.15
@@ -37,7 +37,7 @@ def spread_strokes(networks: Sequence[EnergyUNet], mosaics: ExampleMosaics, pric
     spread, budget = [], _SPREAD_PIXELS
     for image, strokes in mosaics.examples:
         labels = strokes
-        for place, window, inner in tiles(strokes.shape, _SPREAD_TILE):
+        for place, window, inner in tiles(strokes.shape, _SPREAD_TILE, MARGIN):
             is_open = strokes[place] == UNLABELLED
             if budget > 0 and is_open.mean() > 0.5 and (strokes[place] >= 0).any():
                 inputs = mosaics.prepare(image[window], strokes[window] != MASKED)

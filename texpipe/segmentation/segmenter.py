@@ -1,32 +1,34 @@
 """The segmenter for people's own images."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from texpipe.arrays import Batch, as_batch, as_image, as_masks
+from texpipe.core.arrays import Batch, as_batch, as_image, as_masks
+from texpipe.core.device import resolve_device
+from texpipe.core.intensity import Facts, Profile, bounding_box, training_profile
+from texpipe.core.tiling import Window, tiles
 from texpipe.descriptors.pretrained import WINDOW
-from texpipe.device import resolve_device
-from texpipe.intensity import Facts, Profile, bounding_box, training_profile
+from texpipe.io.store import under_prefix, with_prefix
+from texpipe.io.stored import State, StoredModel
 from texpipe.segmentation.backbone import Probe, fit_probe
 from texpipe.segmentation.ensemble import train_members
 from texpipe.segmentation.examples import UNLABELLED, Example, index_examples
-from texpipe.segmentation.inference import probabilities_of
+from texpipe.segmentation.inference import MARGIN, TILE, probabilities_of
 from texpipe.segmentation.networks.compact import CompactUNet
 from texpipe.segmentation.networks.energy import GAIN, EnergyUNet
 from texpipe.segmentation.refinement import refine
 from texpipe.segmentation.sampling import ExampleMosaics
 from texpipe.segmentation.scribbles import PRICES, border_price, spread_strokes
 from texpipe.segmentation.settings import EFFORT_STEPS, Effort, Optimiser, SegmenterSettings
-from texpipe.segmentation.tiling import Window, tiles
 from texpipe.segmentation.training import Trainer
-from texpipe.store import PathLike, save_h5, under_prefix, with_prefix
+from texpipe.segmentation.validation import Validation
 
 _DEFAULTS = SegmenterSettings()
 _NETWORKS: dict[str, type[EnergyUNet | CompactUNet]] = {"energy_unet": EnergyUNet, "compact_unet": CompactUNet}
@@ -40,7 +42,12 @@ _PROBE_WINDOWS = 16
 _SAMPLED_PIXELS = 100_000
 
 
-class TextureSegmenter(BaseEstimator):
+class Labelled(NamedTuple):
+    labels: np.ndarray
+    unfamiliar: bool | None  # None from a model that cannot tell.
+
+
+class TextureSegmenter(StoredModel, BaseEstimator):
     """Learns to label each pixel from whole textures, label maps or scribbles, with a few small U-Nets.
 
     Integer images are scaled by their type's range, and floats are taken as given. Nothing is adapted to
@@ -52,6 +59,9 @@ class TextureSegmenter(BaseEstimator):
     min_region : regions of fewer pixels join their largest neighbour
     backbone : a pretrained DINOv2 that adds its opinion, by its name on the hub or its folder
     """
+
+    kind = "segmenter"
+    validation_: Validation | None = None
 
     def __init__(
         self,
@@ -75,12 +85,14 @@ class TextureSegmenter(BaseEstimator):
         labels: Sequence[Any],
         masks: Sequence[np.ndarray | None] | None = None,
         checkpoint: Path | None = None,
+        progress: Callable[[float], None] | None = None,
     ) -> Self:
         """Each label is a class for its whole image, or a map (H, W) with -1 where unlabelled.
 
         An interrupted fit of the same data resumes from the file `checkpoint`, and others named after it.
         """
         settings = SegmenterSettings.checked({name: getattr(self, name) for name in SegmenterSettings.model_fields})
+        self._forget_examples()
         batch = as_batch(images)
         kept = as_masks(masks, batch)
         classes, examples = index_examples(batch, labels, kept)
@@ -135,7 +147,7 @@ class TextureSegmenter(BaseEstimator):
     def _tile_probabilities(self, image: np.ndarray, mask: np.ndarray | None) -> Iterator[tuple[Window, torch.Tensor]]:
         box = bounding_box(mask)
         top, left = box[0].start or 0, box[1].start or 0
-        for (rows, columns), window, inner in tiles(image[box].shape):
+        for (rows, columns), window, inner in tiles(image[box].shape, TILE, MARGIN):
             inputs = self._prepare(image[box][window], None if mask is None else mask[box][window])
             place = (
                 slice(top + rows.start, top + rows.stop),
@@ -150,7 +162,7 @@ class TextureSegmenter(BaseEstimator):
         """
         check_is_fitted(self, "networks_")
         pixels = as_image(image)
-        (mask,) = as_masks([mask], [pixels])
+        (mask,) = self._kept([pixels], [mask])
         self.profile_.check([Facts.of(pixels, mask)])
         labels = np.full(pixels.shape[:2], UNLABELLED, np.int16)
         for place, shares in self._tile_probabilities(pixels, mask):
@@ -162,6 +174,10 @@ class TextureSegmenter(BaseEstimator):
             labels[~mask] = UNLABELLED
         return refine(labels, self.min_region)
 
+    def label(self, image: np.ndarray, mask: np.ndarray | None = None, probabilities: Any = None) -> Labelled:
+        """As `predict`, and whether the image is unlike all the examples."""
+        return Labelled(self.predict(image, mask, probabilities), None)
+
     def predict_proba(self, image: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
         """Probabilities (H, W, classes), before small regions are removed."""
         check_is_fitted(self, "networks_")
@@ -169,8 +185,7 @@ class TextureSegmenter(BaseEstimator):
         self.predict(image, mask, probabilities)
         return probabilities
 
-    def save(self, path: PathLike) -> None:
-        """Write the model as HDF5, for `texpipe.load`."""
+    def _state(self) -> State:
         check_is_fitted(self, "networks_")
         parameters = {name: value for name, value in self.get_params().items() if name != "device"}
         settings = {
@@ -186,10 +201,10 @@ class TextureSegmenter(BaseEstimator):
         arrays |= {"probe": self.probe_.weights} if self.probe_ else {}
         for member, network in enumerate(self.networks_):
             arrays |= with_prefix(f"weights/{member}", network.arrays())
-        save_h5(path, "segmenter", arrays, settings)
+        return arrays, settings
 
     @classmethod
-    def restore(cls, arrays: Mapping[str, Any], settings: Mapping[str, Any], device: str) -> Self:
+    def _from_state(cls, arrays: Mapping[str, Any], settings: Mapping[str, Any], device: str) -> Self:
         model = cls(**settings["parameters"], device=device)
         model.classes_, model.centre_, model.spread_ = arrays["classes"], arrays["centre"], arrays["spread"]
         model.profile_, model.widths_, model.from_maps_ = (

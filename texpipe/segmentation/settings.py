@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from texpipe.settings import Settings
+from texpipe.core.settings import Settings
 
 
 class Optimiser(Settings):

@@ -11,9 +11,9 @@ from statistics import fmean
 import numpy as np
 import torch
 
+from texpipe.io.store import load_h5, save_h5, under_prefix, with_prefix
 from texpipe.segmentation.networks.base import Network
 from texpipe.segmentation.settings import Optimiser
-from texpipe.store import load_h5, save_h5, under_prefix, with_prefix
 
 Examples = tuple[torch.Tensor, torch.Tensor]
 DrawBatch = Callable[[np.random.Generator, int], Examples]  # From the step's generator and its number.

@@ -4,11 +4,12 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from texpipe.datasets.files import fingerprint, list_files
-from texpipe.datasets.registry import SOURCES
-from texpipe.datasets.retrieval import download_urls, how_to_get, is_offline, locate
-from texpipe.errors import InputError
-from texpipe.store import read_json
+from texpipe.core.errors import InputError
+from texpipe.core.network import is_offline
+from texpipe.io.files import fingerprint, list_files
+from texpipe.io.store import read_json
+from texpipe.papers.datasets.registry import SOURCES
+from texpipe.papers.datasets.retrieval import download_urls, how_to_get, locate
 from texpipe.workflow.config import Data
 from texpipe.workflow.params import job
 
@@ -59,14 +60,16 @@ class Availability:
         return [name for name in real if name not in missing] or [name for name in sources if name not in real], missing
 
     def download_job(self, source: str) -> str:
-        return job("data:download_source", source=source, urls=self._urls(source))
+        return job("papers.datasets.stages:download_source", source=source, urls=self._urls(source))
 
     def index_job(self, source: str) -> str:
         if source not in self._index_jobs:
             if SOURCES[source].shipped:  # Reinstalling moves and touches these files, but does not change them.
-                return job("data:index_shipped", source=source)
+                return job("papers.datasets.stages:index_shipped", source=source)
             if not (roots := self._roots(source)):
                 raise InputError(how_to_get(source, self.folder))
             files = [path for root in roots for path in list_files(root)]
-            self._index_jobs[source] = job("data:index", watch=fingerprint(files), source=source, roots=roots)
+            self._index_jobs[source] = job(
+                "papers.datasets.stages:index", watch=fingerprint(files), source=source, roots=roots
+            )
         return self._index_jobs[source]

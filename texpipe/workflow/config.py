@@ -17,17 +17,17 @@ from pydantic import (
 )
 
 from texpipe.classification.settings import ClassifierSettings
+from texpipe.core.device import DEVICE_PATTERN
+from texpipe.core.errors import InputError
+from texpipe.core.settings import Odd, Settings, one_of
 from texpipe.curvelet.settings import Detection, Energy, Merging
-from texpipe.datasets.recipes import Jitter
-from texpipe.datasets.regions import Margin
-from texpipe.datasets.registry import PROBLEM_SETS, SOURCES, TILE_SETS
 from texpipe.descriptors import RIVALS
 from texpipe.descriptors.mixer.settings import MixerSettings, Width
-from texpipe.device import DEVICE_PATTERN
-from texpipe.errors import InputError
-from texpipe.segmentation.networks import ARCHITECTURES, BASELINES
+from texpipe.io.regions import Margin
+from texpipe.papers.datasets.registry import PROBLEM_SETS, SOURCES, TILE_SETS
+from texpipe.papers.ewt.networks import ARCHITECTURES, BASELINES
+from texpipe.papers.ewt.recipes import Jitter
 from texpipe.segmentation.settings import Optimiser, Schedule, SegmenterSettings
-from texpipe.settings import Odd, Settings, one_of
 
 # The Snakefile of a checkout is preferred, since an editable install's packaged copy is frozen.
 _CHECKOUT = Path(__file__).parents[2]

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from texpipe.datasets.registry import PROBLEM_SETS
-from texpipe.segmentation.networks import ARCHITECTURES, BASELINES
+from texpipe.papers.datasets.registry import PROBLEM_SETS
+from texpipe.papers.ewt.networks import ARCHITECTURES, BASELINES
 from texpipe.segmentation.settings import Schedule
 from texpipe.workflow.availability import Availability
 from texpipe.workflow.config import Budget, Config
@@ -82,12 +82,17 @@ class EwtPlan:
         return {"energy": energy, "device": self.config.device}
 
     def problem_job(self, dataset: str, number: str) -> str:
-        return job("data:problem", dataset=dataset, number=int(number), check_hash=self.config.data.check_hashes)
+        return job(
+            "papers.ewt.stages.problems:problem",
+            dataset=dataset,
+            number=int(number),
+            check_hash=self.config.data.check_hashes,
+        )
 
     def mosaics_job(self, dataset: str, number: str) -> str:
         experiment = PROBLEM_SETS[dataset].experiment
         return job(
-            "ewt:design_mosaics",
+            "papers.ewt.stages.problems:design_mosaics",
             masks=self.budget.grey_masks if experiment == "grey" else "voronoi",
             size=min(_MOSAIC_SIDES[experiment], self.budget.largest_mosaic),
             count=self.budget.mosaics,
@@ -96,7 +101,7 @@ class EwtPlan:
         )
 
     def features_job(self, dataset: str) -> str:
-        return job("ewt_training:cache_features", **self._features(dataset))
+        return job("papers.ewt.stages.training:cache_features", **self._features(dataset))
 
     def _method(self, dataset: str, method: str) -> dict[str, Any]:
         location = ARCHITECTURES[method.removeprefix("ewt_")].location
@@ -105,7 +110,7 @@ class EwtPlan:
 
     def train_job(self, dataset: str, method: str) -> str:
         return job(
-            "ewt_training:train",
+            "papers.ewt.stages.training:train",
             schedule={name: getattr(self.budget, name) for name in Schedule.model_fields},
             optimiser=self.settings.optimiser,
             seed=self.config.seed,
@@ -113,11 +118,11 @@ class EwtPlan:
         )
 
     def predict_job(self, dataset: str) -> str:
-        return job("ewt_training:predict", methods=self.methods(dataset), **self._features(dataset))
+        return job("papers.ewt.stages.training:predict", methods=self.methods(dataset), **self._features(dataset))
 
     def baselines_job(self) -> str:
         methods = {name: BASELINES[name].location for name in self.settings.baselines}
-        return job("rivals:segment", uses=list(methods.values()), methods=methods)
+        return job("papers.ewt.stages.stand_ins:segment", uses=list(methods.values()), methods=methods)
 
     def predictions(self, dataset: str, number: str) -> list[str]:
         has_baselines = PROBLEM_SETS[dataset].experiment == "prague" and bool(self.settings.baselines)
@@ -127,10 +132,10 @@ class EwtPlan:
         return self.files("scores.json", self.datasets(_EXPERIMENTS.get(table))[0])
 
     def product_job(self, table: str) -> str:
-        maker = f"texpipe.report.ewt_tables:{table.removeprefix('ewt_')}"
+        maker = f"texpipe.papers.ewt.tables:{table.removeprefix('ewt_')}"
         context = {
             "missing": self.datasets(_EXPERIMENTS.get(table))[1],
             "budget": self.settings.budget,
             "training": f"width {self.budget.width}, {self.budget.steps} steps on {self.budget.mosaics} mosaics",
         }
-        return job("products:table", uses=[maker], maker=maker, context=context)
+        return job("papers.products:table", uses=[maker], maker=maker, context=context)

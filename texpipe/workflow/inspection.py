@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
-from texpipe.datasets.duplicates import Likeness, pixel_digest
-from texpipe.datasets.folders import companions
-from texpipe.datasets.manifest import Sample
-from texpipe.datasets.regions import Margin, read_sample
-from texpipe.device import thread_count, thread_map
-from texpipe.errors import InputError
-from texpipe.images import read_picture
-from texpipe.intensity import Facts, Profile
-from texpipe.progress import progress_bar
+from texpipe.classification.duplicates import Likeness, pixel_digest
+from texpipe.core.device import thread_count, thread_map
+from texpipe.core.errors import InputError
+from texpipe.core.intensity import Facts, Profile
+from texpipe.core.progress import progress_bar
+from texpipe.io.folders import companions
+from texpipe.io.images import read_picture
+from texpipe.io.manifest import Sample
+from texpipe.io.regions import Margin, read_sample
 
 Result = TypeVar("Result")
 

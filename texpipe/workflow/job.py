@@ -15,9 +15,9 @@ from typing import Any
 
 from pydantic import validate_call
 
-from texpipe.device import resolve_device, thread_count
-from texpipe.errors import InputError, explain
-from texpipe.store import read_json, write_json, write_text
+from texpipe.core.device import resolve_device, thread_count
+from texpipe.core.errors import InputError, explain
+from texpipe.io.store import read_json, write_json, write_text
 from texpipe.version import __version__
 
 ERRORS = Path("logs/errors")

@@ -9,9 +9,9 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from texpipe.errors import InputError
-from texpipe.progress import progress_bar
-from texpipe.store import remove_partial_files, write_text
+from texpipe.core.errors import InputError
+from texpipe.core.progress import progress_bar
+from texpipe.io.store import remove_partial_files, write_text
 from texpipe.workflow.config import WORKFLOW_ROOT, Config
 from texpipe.workflow.job import ERRORS
 from texpipe.workflow.session import LAUNCHED

@@ -2,9 +2,9 @@
 
 from itertools import combinations
 
-from texpipe.datasets.registry import TILE_SETS
 from texpipe.descriptors import DESCRIPTORS, RIVALS
 from texpipe.descriptors.mixer.settings import MixerSettings
+from texpipe.papers.datasets.registry import TILE_SETS
 from texpipe.workflow.availability import Availability
 from texpipe.workflow.config import Config
 from texpipe.workflow.params import job
@@ -38,7 +38,7 @@ class MixerPlan:
         direct, mixed = settings.gammas.get(dataset, (default.gamma_direct, default.gamma_mixed))
         is_grid = variant == "grid"
         return job(
-            "mixer:describe",
+            "papers.mixer.stages:describe",
             width=settings.grid_width if is_grid else int(variant.removeprefix("width")),
             gammas={
                 "direct": settings.grid_gammas if is_grid else [direct],
@@ -52,13 +52,21 @@ class MixerPlan:
 
     def rival_job(self, name: str, shard: str) -> str:
         size = self.settings.shard_size
-        return job("rivals:describe", uses=[DESCRIPTORS[name]], descriptor=name, start=int(shard) * size, count=size)
+        return job(
+            "papers.mixer.rivals:describe",
+            uses=[DESCRIPTORS[name]],
+            descriptor=name,
+            start=int(shard) * size,
+            count=size,
+        )
 
     def rival_score_job(self, dataset: str, name: str) -> str:
-        return job("rivals:evaluate", dataset=dataset, method=RIVALS[name], unbiased=self.settings.unbiased)
+        return job(
+            "papers.mixer.rivals:evaluate", dataset=dataset, method=RIVALS[name], unbiased=self.settings.unbiased
+        )
 
     def evaluate_job(self, stage: str, dataset: str) -> str:
-        return job(f"mixer:{stage}", dataset=dataset, unbiased=self.settings.unbiased)
+        return job(f"papers.mixer.stages:{stage}", dataset=dataset, unbiased=self.settings.unbiased)
 
     def results(self, product: str, datasets: list[str] | None = None) -> list[str]:
         """The result files behind a table or figure."""
@@ -82,9 +90,9 @@ class MixerPlan:
         return [path for product in TABLES for path in self.results(product, [dataset])]
 
     def product_job(self, product: str) -> str:
-        module = "mixer_tables" if product in TABLES else "mixer_figures"
-        maker = f"texpipe.report.{module}:{product.removeprefix('mixer_')}"
-        stage = "products:table" if product in TABLES else "products:figure"
+        module = "tables" if product in TABLES else "figures"
+        maker = f"texpipe.papers.mixer.{module}:{product.removeprefix('mixer_')}"
+        stage = "papers.products:table" if product in TABLES else "papers.products:figure"
         return job(stage, uses=[maker], maker=maker, context={"missing": self.datasets()[1]})
 
     def sections(self) -> list[str]:

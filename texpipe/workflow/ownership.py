@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from texpipe.errors import InputError, refuse
-from texpipe.store import atomic, read_json, remove_partial_files, write_json
+from texpipe.core.errors import InputError, refuse
+from texpipe.io.store import atomic, read_json, remove_partial_files, write_json
 
 WORK = ".texpipe"
 PAGES = {"all": "report", "mixer": "mixer_report", "ewt": "ewt_report"}  # By the target that makes them.

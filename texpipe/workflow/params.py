@@ -6,16 +6,16 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from texpipe.device import has_cuda_driver
+from texpipe.core.device import has_cuda_driver
 from texpipe.workflow.code_hash import code_hash
 
 
 def job(stage: str, uses: Sequence[str] = (), watch: Any = None, **settings: Any) -> str:
-    """Describe a call of `texpipe.workflow.stages.<stage>` as one JSON string, which Snakemake compares reliably.
+    """Describe a call of `texpipe.<stage>` as one JSON string, which Snakemake compares reliably.
 
     `uses` names code that the stage loads by name, and `watch` is anything else whose change should rerun it.
     """
-    location = f"texpipe.workflow.stages.{stage}"
+    location = f"texpipe.{stage}"
     description = {
         "stage": location,
         "code": code_hash(location, *uses),

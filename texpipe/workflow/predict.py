@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from texpipe.datasets.manifest import Sample
-from texpipe.datasets.regions import read_samples
-from texpipe.errors import InputError, refuse
-from texpipe.models import load, model_kind
-from texpipe.progress import progress_bar
-from texpipe.spreadsheets import write_csv
+from texpipe.core.errors import InputError, refuse
+from texpipe.core.progress import progress_bar
+from texpipe.io.manifest import Sample
+from texpipe.io.regions import read_samples
+from texpipe.io.spreadsheets import write_csv
+from texpipe.jobs.models import load, model_kind
 from texpipe.workflow.config import Config
 from texpipe.workflow.inspection import inspect, unfit_for
 from texpipe.workflow.ownership import WORK, Ledger, check_apart
@@ -26,13 +26,12 @@ def _classify(model: Any, samples: Sequence[Sample], config: Config, staging: Pa
     with progress_bar() as bar:
         for start in bar.track(range(0, len(samples), _CHUNK), description="classifying"):
             chunk = samples[start : start + _CHUNK]
-            features = model.mean_features(read_samples(chunk, config.region.margin))
-            probabilities = model.panel_.probabilities(features)
+            probabilities, is_unfamiliar = model.judge(read_samples(chunk, config.region.margin))
             rows += zip(
                 (sample.name for sample in chunk),
                 model.classes_[probabilities.argmax(axis=1)].tolist(),
                 probabilities.max(axis=1).round(6).tolist(),
-                model.panel_.is_unfamiliar(features).tolist(),
+                is_unfamiliar.tolist(),
                 strict=True,
             )
     write_csv(staging / "predictions.csv", ["path", "predicted", "confidence", "unfamiliar"], rows)

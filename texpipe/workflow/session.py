@@ -10,7 +10,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from texpipe.errors import InputError
+from texpipe.core.errors import InputError
 from texpipe.workflow.config import load_config
 from texpipe.workflow.ownership import WORK, claim_for_papers
 

@@ -9,10 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from texpipe.classification.duplicates import pixel_digest, source_groups
 from texpipe.classification.settings import shortest_side, tile_side
-from texpipe.datasets.duplicates import pixel_digest, source_groups
-from texpipe.datasets.folders import output_stems
-from texpipe.datasets.label_maps import (
+from texpipe.core.errors import InputError, refuse
+from texpipe.core.intensity import Profile, training_problems
+from texpipe.io.folders import output_stems
+from texpipe.io.images import MAX_CLASSES
+from texpipe.io.label_maps import (
     LabelRule,
     MapSummary,
     choose_coding,
@@ -22,12 +25,9 @@ from texpipe.datasets.label_maps import (
     summarise_label_map,
     truth_indices,
 )
-from texpipe.datasets.manifest import Sample
-from texpipe.datasets.regions import check_same_size
-from texpipe.errors import InputError, refuse
-from texpipe.images import MAX_CLASSES
-from texpipe.intensity import Profile, training_problems
-from texpipe.store import json_text, write_text
+from texpipe.io.manifest import Sample
+from texpipe.io.regions import check_same_size
+from texpipe.io.store import json_text, write_text
 from texpipe.workflow.config import Config
 from texpipe.workflow.inspection import Inspected, collect, inspect, spelling_problems, unfit_for
 

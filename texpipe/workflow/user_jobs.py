@@ -4,16 +4,16 @@ import hashlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from texpipe.datasets.files import fingerprint
-from texpipe.datasets.folders import (
+from texpipe.io.files import fingerprint
+from texpipe.io.folders import (
     companions,
     labelled_images,
     output_stems,
     plain_images,
     segmentation_examples,
 )
-from texpipe.datasets.manifest import Sample
-from texpipe.store import write_text
+from texpipe.io.manifest import Sample
+from texpipe.io.store import write_text
 from texpipe.workflow import user_inputs
 from texpipe.workflow.code_hash import code_hash
 from texpipe.workflow.config import Config

@@ -2,10 +2,10 @@
 
 from functools import cached_property
 
+from texpipe.core.errors import InputError
 from texpipe.descriptors import DESCRIPTORS
-from texpipe.errors import InputError
+from texpipe.io.store import read_json
 from texpipe.segmentation.settings import SegmenterSettings
-from texpipe.store import read_json
 from texpipe.workflow.config import Config
 from texpipe.workflow.params import job
 
@@ -37,7 +37,7 @@ class UserPlan:
     def descriptor_job(self, stage: str) -> str:
         settings = self.config.classify
         return job(
-            f"classify:{stage}",
+            f"workflow.stages.classify:{stage}",
             uses=[DESCRIPTORS[settings.descriptor]],
             descriptor=settings.descriptor,
             descriptor_settings=settings.descriptor_settings,
@@ -46,4 +46,4 @@ class UserPlan:
 
     def train_job(self) -> str:
         settings = self.config.segment.model_dump(include=set(SegmenterSettings.model_fields))
-        return job("segment:train", settings=settings, seed=self.config.seed, device=self.config.device)
+        return job("workflow.stages.segment:train", settings=settings, seed=self.config.seed, device=self.config.device)

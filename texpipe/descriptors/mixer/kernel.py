@@ -1,15 +1,14 @@
 """The CPU pass over an image: patches to sums, one cache-sized tile of pixels at a time."""
 
 import numpy as np
-from numba import njit
 
-from texpipe.descriptors.mixer.simd import COLUMNS, FAST, ROWS, multiply_block, sigmoid_of_exponents
+from texpipe.descriptors.mixer.simd import COLUMNS, ROWS, compiled_kernel, multiply_block, sigmoid_of_exponents
 from texpipe.descriptors.mixer.weights import NORM_EPSILON
 
 TILE = 32 * ROWS
 
 
-@njit(**FAST)
+@compiled_kernel
 def patch_sums(band: np.ndarray, mask: np.ndarray, size: int) -> np.ndarray:
     """Sums and sums of squares (2, C, size, size) of each patch position, for a padded band (C, h, w)."""
     sums = np.zeros((2, len(band), size, size))
@@ -25,7 +24,7 @@ def patch_sums(band: np.ndarray, mask: np.ndarray, size: int) -> np.ndarray:
     return sums
 
 
-@njit(**FAST)
+@compiled_kernel
 def _aligned(rows: int, columns: int) -> np.ndarray:
     """Float32 zeros that start on a cache line."""
     flat = np.zeros(rows * columns + 16, np.float32)
@@ -33,14 +32,14 @@ def _aligned(rows: int, columns: int) -> np.ndarray:
     return flat[start : start + rows * columns].reshape(rows, columns)
 
 
-@njit(**FAST)
+@compiled_kernel
 def _multiply(left: np.ndarray, right: np.ndarray, out: np.ndarray, rows: int, depth: int, lower: bool) -> None:
     for column in range(0, right.shape[1], COLUMNS):
         for row in range(column // ROWS * ROWS if lower else 0, rows, ROWS):
             multiply_block(left, right, out, row, column, depth)
 
 
-@njit(**FAST)
+@compiled_kernel
 def _normalise(embeddings: np.ndarray, count: int, centre: np.ndarray, mixed: np.ndarray) -> None:
     """Equation 10 less `centre`, in place; the result is also added to `mixed`."""
     scales = np.empty(count, np.float32)
@@ -59,7 +58,7 @@ def _normalise(embeddings: np.ndarray, count: int, centre: np.ndarray, mixed: np
             mixed[pixel, unit] += value
 
 
-@njit(**FAST)
+@compiled_kernel
 def _gather(
     band: np.ndarray, mask: np.ndarray, start: int, mean: np.ndarray, scale: np.ndarray, patches: np.ndarray
 ) -> tuple[int, int]:
@@ -82,7 +81,7 @@ def _gather(
     return count, start
 
 
-@njit(**FAST)
+@compiled_kernel
 def band_sums(
     band: np.ndarray,
     mask: np.ndarray,

@@ -6,10 +6,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from texpipe.core.device import resolve_device, single_blas_thread, thread_count, thread_map
 from texpipe.descriptors.mixer.on_cpu import image_sums
 from texpipe.descriptors.mixer.sums import Moments, PatchStatistics, Sums, branch_moments
 from texpipe.descriptors.mixer.weights import Encoder
-from texpipe.device import resolve_device, single_blas_thread, thread_count, thread_map
 
 Result = TypeVar("Result")
 Finish = Callable[[list[dict[str, Moments]], PatchStatistics], Result]

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from texpipe.core.device import thread_map
 from texpipe.descriptors.bands import band_rows, first_pixel, padded_band
 from texpipe.descriptors.mixer.kernel import TILE, band_sums, patch_sums
 from texpipe.descriptors.mixer.simd import COLUMNS
 from texpipe.descriptors.mixer.sums import PatchStatistics, Sums, patch_statistics
 from texpipe.descriptors.mixer.weights import Encoder
-from texpipe.device import thread_map
 
 # Fixed, so that the order of additions, and with it the result, does not depend on the thread count.
 # Small enough that two threads can share a 128 x 128 image.

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch.nn import functional
 
+from texpipe.core.device import batch_size
 from texpipe.descriptors.bands import band_rows, first_pixel, padded_band
 from texpipe.descriptors.mixer.sums import PatchStatistics, Sums, patch_statistics
 from texpipe.descriptors.mixer.weights import NORM_EPSILON, Encoder
-from texpipe.device import batch_size
 
 # Products run in float32 over this many pixels, and are added up in float64.
 _TILE = 1024

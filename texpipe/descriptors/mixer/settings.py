@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, PositiveFloat
 
-from texpipe.settings import Odd, Settings
+from texpipe.core.settings import Odd, Settings
 
 Branch = Literal["direct", "mixed"]
 BRANCHES: tuple[Branch, ...] = ("direct", "mixed")

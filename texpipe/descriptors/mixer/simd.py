@@ -4,23 +4,21 @@ Mixer's matrices are too small for BLAS to repay packing them, and calling it wo
 normalisation from sharing the cache with the products. LLVM maps the vectors below to the host's registers.
 """
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+from texpipe.core.compiled import compiled
 
 ROWS = 6
 COLUMNS = 16
 
-FAST: dict[str, Any] = {
-    "nogil": True,
-    "cache": True,
-    "error_model": "numpy",
-    "fastmath": {"contract", "reassoc", "nsz", "nnan"},
-}
+compiled_kernel = partial(compiled, fastmath={"contract", "reassoc", "nsz", "nnan"})
 
 
 @intrinsic
@@ -75,7 +73,7 @@ def _power_of_two(_: Any, exponent: Any) -> Any:
 _EXP2 = tuple(np.array([1.535336e-4, 1.339887e-3, 9.618437e-3, 5.550332e-2, 2.402265e-1, 6.931472e-1, 1], np.float32))
 
 
-@njit(**FAST)
+@compiled_kernel
 def sigmoid_of_exponents(values: np.ndarray) -> None:
     """Replace each x of a float32 vector by 1 / (1 + 2^x)."""
     for index in range(len(values)):

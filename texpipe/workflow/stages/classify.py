@@ -8,14 +8,13 @@ import numpy as np
 from texpipe.classification.classifier import TextureClassifier
 from texpipe.classification.evaluation import HeldOut, cross_validate, metrics
 from texpipe.classification.folds import Pieces
-from texpipe.classification.panel import fit_panel
 from texpipe.classification.tiles import Described, describe, strips_of
-from texpipe.datasets.manifest import Sample
-from texpipe.datasets.regions import Margin, read_samples
+from texpipe.core.intensity import Profile
 from texpipe.descriptors.base import InvariantColumns, make_descriptor
-from texpipe.intensity import Profile
-from texpipe.spreadsheets import write_csv
-from texpipe.store import load_h5, read_json, save_h5, write_json
+from texpipe.io.manifest import Sample
+from texpipe.io.regions import Margin, read_samples
+from texpipe.io.spreadsheets import write_csv
+from texpipe.io.store import load_h5, read_json, save_h5, write_json
 
 
 def describe_shard(
@@ -114,10 +113,15 @@ def fit(
     device: str,
     model: Path,
 ) -> None:
-    record, described, names, pieces = load_examples(examples, features)
+    record, described, names, _ = load_examples(examples, features)
     classifier = TextureClassifier(make_descriptor(descriptor, descriptor_settings, device), record["tile"])
-    panel = fit_panel(described, InvariantColumns(*record["invariant_features"]), pieces)
-    classifier.adopt(names, Profile(**record["profile"]), record["tile"], panel).save(model)
+    from texpipe.classification.plan import Plan
+
+    classes = np.unique([sample["label"] for sample in record["samples"]], return_inverse=True)[1]
+    plan = Plan(
+        names, classes, np.array(record["sources"]), Profile(**record["profile"]), record["tile"], record["side"]
+    )
+    classifier.fit_described(described, plan).save(model)
 
 
 def report(examples: Path, features: Path, held_out: Path, scores: Path, page: Path) -> None:

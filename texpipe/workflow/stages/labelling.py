@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from texpipe.datasets.label_maps import LabelRule, truth_indices
-from texpipe.datasets.manifest import Sample
-from texpipe.datasets.regions import Margin, read_sample
-from texpipe.images import write_label_png, write_png
+from texpipe.io.images import write_label_png, write_png
+from texpipe.io.label_maps import LabelRule, truth_indices
+from texpipe.io.manifest import Sample
+from texpipe.io.regions import Margin, read_sample
+from texpipe.io.spreadsheets import write_csv
+from texpipe.io.store import create_h5
+from texpipe.measurement.scores import segmentation_scores
 from texpipe.report.page import write_page
 from texpipe.report.previews import overlay, preview_uri
 from texpipe.report.segmentation import SHOWN, sections
-from texpipe.segmentation.scores import segmentation_scores
-from texpipe.spreadsheets import write_csv
-from texpipe.store import create_h5
 
 Result = dict[str, Any]
 

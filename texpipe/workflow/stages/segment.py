@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from texpipe.datasets.label_maps import LabelRule, class_name, read_label_map
-from texpipe.datasets.manifest import Sample
-from texpipe.datasets.regions import Margin, read_samples
-from texpipe.store import load_h5, read_json, write_json
+from texpipe.io.label_maps import LabelRule, class_name, read_label_map
+from texpipe.io.manifest import Sample
+from texpipe.io.regions import Margin, read_samples
+from texpipe.io.store import load_h5, read_json, write_json
 from texpipe.workflow.stages.labelling import label_images, summarise_labels
 
 

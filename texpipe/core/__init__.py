@@ -1,0 +1,1 @@
+"""Errors, arrays, settings, devices and progress: what every other package stands on."""

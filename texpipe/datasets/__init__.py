@@ -1,1 +1,0 @@
-"""Benchmark data sets, users' folders and generated mosaics."""

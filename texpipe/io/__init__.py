@@ -1,0 +1,1 @@
+"""Images, label maps, sheets, folders and the HDF5 store."""

@@ -1,0 +1,56 @@
+"""What every saved model has in common."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from texpipe.core.arrays import Margin, as_masks
+from texpipe.io.classes import LabelClass, Legend
+from texpipe.io.store import PathLike, save_h5
+
+State = tuple[dict[str, Any], dict[str, Any]]  # Arrays by their paths in the file, and settings as JSON.
+
+
+class StoredModel:
+    """An estimator that is saved with what a job knew of its examples: their margin and their classes' identity."""
+
+    kind: ClassVar[str]
+    margin_: Margin = Margin()
+    legend_: Legend = ()
+    notice_: str = ""  # One line for the user, if the model lacks the pretrained features that it would have used.
+
+    def _state(self) -> State:
+        raise NotImplementedError
+
+    @classmethod
+    def _from_state(cls, arrays: Mapping[str, Any], settings: Mapping[str, Any], device: str) -> Self:
+        raise NotImplementedError
+
+    def _forget_examples(self) -> None:
+        """For `fit`, since these belonged to an earlier one."""
+        for name in ("margin_", "legend_", "notice_"):
+            vars(self).pop(name, None)
+
+    def _kept(self, images: Sequence[np.ndarray], masks: Sequence[np.ndarray | None] | None) -> list[np.ndarray | None]:
+        """The checked masks of images to predict. One that has none loses the margin, as the examples did."""
+        given = as_masks(masks, images)
+        if not any(self.margin_):
+            return given
+        pairs = zip(images, given, strict=True)
+        return as_masks([self.margin_.inside(image.shape) if mask is None else mask for image, mask in pairs], images)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model as HDF5, for `texpipe.load`."""
+        arrays, settings = self._state()
+        legend = [each._asdict() for each in self.legend_]
+        save_h5(path, self.kind, arrays, settings | {"margin": self.margin_, "legend": legend, "notice": self.notice_})
+
+    @classmethod
+    def restore(cls, arrays: Mapping[str, Any], settings: Mapping[str, Any], device: str) -> Self:
+        model = cls._from_state(arrays, settings, device)
+        # Formats 1 and 2 have none of these.
+        model.notice_ = settings.get("notice", "")
+        model.margin_ = Margin(*settings.get("margin", ()))
+        model.legend_ = tuple(LabelClass(**each) for each in settings.get("legend", ()))
+        return model

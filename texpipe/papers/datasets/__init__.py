@@ -1,0 +1,1 @@
+"""The benchmarks' registry, retrieval, layouts and cropping."""

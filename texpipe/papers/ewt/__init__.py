@@ -1,0 +1,1 @@
+"""The EWT-FCNT paper's problems, networks, tables and figures."""

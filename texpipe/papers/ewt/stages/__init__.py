@@ -1,0 +1,1 @@
+"""The functions that the EWT-FCNT rules call."""

@@ -1,0 +1,1 @@
+"""The Mixer paper's sweeps, tables and figures."""
