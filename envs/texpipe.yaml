@@ -7,6 +7,7 @@ dependencies:
   - pip:
       - filelock>=3.16
       - h5py>=3.12
+      - huggingface-hub>=1.0
       - imagecodecs>=2025.3
       - jinja2>=3.1
       - lazy-loader>=0.4
@@ -20,6 +21,7 @@ dependencies:
       - pydantic>=2.9
       - pyyaml>=6
       - rich>=13
+      - safetensors>=0.5
       - scikit-image>=0.25
       - scikit-learn>=1.9.1
       - scipy>=1.14

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from helpers import TEXTURES, labelled_crops
+from safetensors.torch import save_file
 from transformers import BertConfig, Dinov2Config, Dinov2Model
 
 import texpipe
@@ -54,6 +55,7 @@ def test_a_segmenter_keeps_its_backbone(backbone, tmp_path):
 
 def test_mistakes_get_a_message(backbone, tmp_path):
     BertConfig().save_pretrained(tmp_path)
+    save_file({}, tmp_path / "model.safetensors")
     cases = [(str(tmp_path), 1, "bert model"), ("no/such", 1, "OFFLINE"), (backbone, 5, "RGB")]
     for name, channels, message in [
         *cases,

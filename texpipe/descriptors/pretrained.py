@@ -1,59 +1,35 @@
-"""A frozen DINOv2 from the model hub. It needs `texpipe[pretrained]`."""
+"""A frozen DINOv2 from the model hub."""
 
-import sys
 from collections.abc import Iterator
 from functools import cache
 from itertools import product
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
 from torch.nn import functional
 
+from texpipe.backbones import DINOV2
+from texpipe.backbones.dinov2 import WINDOW, Dinov2
+from texpipe.backbones.weights import Weights
 from texpipe.core.device import resolve_device
 from texpipe.core.errors import InputError
-from texpipe.core.network import is_offline
 from texpipe.descriptors.base import Descriptor
 from texpipe.descriptors.levels import filled
 
-DEFAULT_BACKBONE = "facebook/dinov2-small"
-WINDOW = 518  # What DINOv2 was trained on. Attention's cost grows with the square of the area.
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 
 
 @cache
-def _load(name: str, device: str) -> Any:
-    try:
-        from transformers import AutoConfig, Dinov2Model, logging
-    except ImportError as error:
-        raise InputError('A pretrained backbone needs an extra: pip install "texpipe[pretrained]".') from error
-    if not sys.stderr.isatty():
-        logging.disable_progress_bar()
-    try:
-        config = AutoConfig.from_pretrained(name, local_files_only=is_offline(), trust_remote_code=False)
-        if config.model_type != "dinov2":
-            raise InputError(f"{name} is a {config.model_type} model. Name a DINOv2, such as {DEFAULT_BACKBONE}.")
-        model = Dinov2Model.from_pretrained(name, local_files_only=is_offline(), use_safetensors=True)
-    except InputError:
-        raise
-    except (OSError, ValueError) as error:
-        hint = "Unset TEXPIPE_OFFLINE to download it" if is_offline() and not Path(name).is_absolute() else "Check it"
-        raise InputError(f"The backbone {name} is neither a model's folder nor could it be fetched. {hint}.") from error
-    return torch.nn.Module.to(model, device).eval()
+def _load(name: str) -> Dinov2:
+    return Dinov2(Weights.load(name))
 
 
-@torch.no_grad()
 def tokens(backbone: str, inputs: torch.Tensor) -> torch.Tensor:
     """Tokens (D, h, w) from a third of the way in and from the last block, for standardised inputs (1 or 3, H, W)."""
     if len(inputs) not in (1, 3):
         raise InputError(f"A pretrained backbone takes grey or RGB images, not {len(inputs)} channels.")
-    model = _load(backbone, str(inputs.device))
-    patch = model.config.patch_size
-    shape = [max(1, round(side / patch)) for side in inputs.shape[1:]]
-    resized = functional.interpolate(inputs.expand(3, -1, -1)[None], [patch * each for each in shape], mode="bilinear")
-    states = model(resized, output_hidden_states=True).hidden_states
-    return torch.cat([states[len(states) // 3][0, 1:], states[-1][0, 1:]], dim=1).T.unflatten(1, shape)
+    network = _load(backbone)
+    return torch.cat(network.maps(inputs[None], [(network.depth + 1) // 3, network.depth]), dim=1)[0]
 
 
 def windows(shape: tuple[int, ...]) -> Iterator[tuple[slice, ...]]:
@@ -72,7 +48,7 @@ def imagenet_inputs(image: np.ndarray, device: str) -> torch.Tensor:
 class Pretrained(Descriptor):
     """The mean `tokens` of a DINOv2, named as on the Hugging Face hub or by its folder, for values from 0 to 255."""
 
-    def __init__(self, backbone: str = DEFAULT_BACKBONE, device: str = "auto") -> None:
+    def __init__(self, backbone: str = DINOV2, device: str = "auto") -> None:
         self.backbone = backbone
         self.device = device
 

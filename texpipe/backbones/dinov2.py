@@ -1,0 +1,102 @@
+"""DINOv2 (Oquab et al. 2023), a vision transformer, from weights in the layout of Hugging Face's `Dinov2Model`."""
+
+from collections.abc import Sequence
+
+import torch
+from torch.nn import functional
+
+from texpipe.backbones import DINOV2
+from texpipe.backbones.weights import Weights
+from texpipe.core.errors import InputError
+
+WINDOW = 518  # The side that it was trained on. Attention's cost grows with the square of the area.
+_PATCHES = "embeddings.patch_embeddings.projection"
+
+
+def _shapes(weights: Weights) -> dict[str, tuple[int, ...]]:
+    config = weights.config
+    if (kind := config.get("model_type", config.get("architecture"))) != "dinov2":
+        raise InputError(f"{weights.name} is a {kind} model. Name a DINOv2, such as {DINOV2}.")
+    width, patch = config["hidden_size"], config["patch_size"]
+    hidden = int(width * config["mlp_ratio"])
+    layers: dict[str, tuple[int, ...]] = {
+        f"attention.attention.{part}": (width, width) for part in ("query", "key", "value")
+    }
+    layers |= {"attention.output.dense": (width, width), "norm1": (width,), "norm2": (width,)}
+    if config.get("use_swiglu_ffn"):
+        hidden = (int(hidden * 2 / 3) + 7) // 8 * 8
+        layers |= {"mlp.weights_in": (2 * hidden, width), "mlp.weights_out": (width, hidden)}
+    else:
+        layers |= {"mlp.fc1": (hidden, width), "mlp.fc2": (width, hidden)}
+    blocks = [f"encoder.layer.{index}" for index in range(config["num_hidden_layers"])]
+    layers = {f"{block}.{name}": shape for block in blocks for name, shape in layers.items()}
+    layers |= {_PATCHES: (width, 3, patch, patch), "layernorm": (width,)}
+    return (
+        {f"{name}.weight": shape for name, shape in layers.items()}
+        | {f"{name}.bias": shape[:1] for name, shape in layers.items()}
+        | {f"{block}.layer_scale{index}.lambda1": (width,) for block in blocks for index in (1, 2)}
+        | {"embeddings.cls_token": (1, 1, width)}
+        | {"embeddings.position_embeddings": (1, 1 + (config["image_size"] // patch) ** 2, width)}
+    )
+
+
+class Dinov2:
+    """A frozen network. Its `weights` are those that it needs, checked."""
+
+    def __init__(self, weights: Weights) -> None:
+        self.weights = weights.select(_shapes(weights))
+        self.patch: int = weights.config["patch_size"]
+        self.depth: int = weights.config["num_hidden_layers"]
+
+    def _embed(self, inputs: torch.Tensor) -> torch.Tensor:
+        tensors = self.weights.tensors(str(inputs.device))
+        patches = functional.conv2d(inputs, tensors[f"{_PATCHES}.weight"], tensors[f"{_PATCHES}.bias"], self.patch)
+        positions = tensors["embeddings.position_embeddings"]
+        grid = positions[:, 1:].unflatten(1, (self.weights.config["image_size"] // self.patch, -1)).permute(0, 3, 1, 2)
+        patches += functional.interpolate(grid, patches.shape[2:], mode="bicubic")
+        first = tensors["embeddings.cls_token"] + positions[:, :1]
+        return torch.cat([first.expand(len(inputs), -1, -1), patches.flatten(2).mT], dim=1)
+
+    def _block(self, index: int, state: torch.Tensor) -> torch.Tensor:
+        config, tensors, block = self.weights.config, self.weights.tensors(str(state.device)), f"encoder.layer.{index}"
+
+        def layer(name: str) -> tuple[torch.Tensor, torch.Tensor]:
+            return tensors[f"{block}.{name}.weight"], tensors[f"{block}.{name}.bias"]
+
+        normal = functional.layer_norm(state, state.shape[2:], *layer("norm1"), config["layer_norm_eps"])
+        query, key, value = (
+            functional.linear(normal, *layer(f"attention.attention.{part}"))
+            .unflatten(2, (config["num_attention_heads"], -1))
+            .transpose(1, 2)
+            for part in ("query", "key", "value")
+        )
+        attended = functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+        change = functional.linear(attended, *layer("attention.output.dense"))
+        state = state.addcmul(change, tensors[f"{block}.layer_scale1.lambda1"])
+        normal = functional.layer_norm(state, state.shape[2:], *layer("norm2"), config["layer_norm_eps"])
+        if config.get("use_swiglu_ffn"):
+            gate, signal = functional.linear(normal, *layer("mlp.weights_in")).chunk(2, dim=2)
+            change = functional.linear(functional.silu(gate) * signal, *layer("mlp.weights_out"))
+        else:
+            change = functional.linear(functional.gelu(functional.linear(normal, *layer("mlp.fc1"))), *layer("mlp.fc2"))
+        return state.addcmul(change, tensors[f"{block}.layer_scale2.lambda1"])
+
+    @torch.no_grad()
+    def states(self, inputs: torch.Tensor, blocks: Sequence[int]) -> list[torch.Tensor]:
+        """The class token, then the patches' row by row, (N, 1 + h * w, D), after each of `blocks`, counted from 1.
+
+        The inputs (N, 3, H, W) are standardised, and their sides are multiples of `patch`.
+        """
+        state, kept = self._embed(inputs), {}
+        for index in range(max(blocks)):
+            state = self._block(index, state)
+            if index + 1 in blocks:
+                kept[index + 1] = state
+        return [kept[block] for block in blocks]
+
+    def maps(self, inputs: torch.Tensor, blocks: Sequence[int]) -> list[torch.Tensor]:
+        """Patch tokens (N, D, h, w) of inputs (N, 1 or 3, H, W), which are resized to whole patches."""
+        grid = [max(1, round(side / self.patch)) for side in inputs.shape[2:]]
+        size = [self.patch * each for each in grid]
+        resized = functional.interpolate(inputs.expand(-1, 3, -1, -1), size, mode="bilinear")
+        return [state[:, 1:].mT.unflatten(2, grid) for state in self.states(resized, blocks)]
