@@ -13,7 +13,6 @@ include: "rules/data.smk"
 include: "rules/mixer.smk"
 include: "rules/ewt.smk"
 include: "rules/report.smk"
-include: "rules/user.smk"
 
 
 # Both papers: every table and figure, and the report.

@@ -7,7 +7,7 @@ seed: 0
 # ---- Your own images ----
 
 region:
-  margin: [0, 0, 0, 0]  # Pixels left out at the top, right, bottom and left; or one number for all.
+  margin: null  # Pixels left out: [top, right, bottom, left], or one number. `predict` takes the model's.
   mask: null  # An image, or a folder of them named as the inputs. Pixels where it is 0 are left out.
 
 classify:  # Also used by `features`.

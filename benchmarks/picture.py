@@ -8,8 +8,8 @@ from skimage import data
 from suites import scribble
 
 from texpipe import TextureSegmenter
+from texpipe.core.colours import class_colours
 from texpipe.papers.ewt.masks import curved_mask
-from texpipe.report.colours import class_colours
 from texpipe.report.previews import overlay
 
 NAMES = ["brick", "grass", "gravel"]

@@ -5,6 +5,7 @@ dependencies:
   - python=3.11
   - pip
   - pip:
+      - beautifulsoup4>=4.13
       - filelock>=3.16
       - h5py>=3.12
       - huggingface-hub>=1.0
@@ -14,10 +15,12 @@ dependencies:
       - matplotlib>=3.9
       - numba>=0.61
       - numpy>=2.0
+      - openpyxl>=3.1
       - pandas>=2.2
       - pillow>=11
       - platformdirs>=4
       - pooch>=1.8
+      - psutil>=5.9
       - pydantic>=2.9
       - pyyaml>=6
       - rich>=13

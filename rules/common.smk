@@ -4,15 +4,12 @@ from texpipe.papers.datasets.registry import PROBLEM_SETS, TILE_SETS
 from texpipe.descriptors import RIVALS
 from texpipe.workflow import ewt_plan, mixer_plan
 from texpipe.workflow.availability import Availability
-from texpipe.workflow.params import gpus_for, growing, job
-from texpipe.workflow.session import Session
-from texpipe.workflow.user_plan import UserPlan
+from texpipe.workflow.params import gpu_request, growing, job
+from texpipe.workflow.reproduction import Session
 
 session = Session(config, Path(workflow.workdir_init))
 settings = session.config
-gpus = gpus_for(settings.device)
-if gpus and "gpu" not in workflow.global_resources:
-    workflow.register_resource("gpu", 1)  # Otherwise every core would put a job on the one card.
+gpus = gpu_request(workflow, settings.device)
 
 STAGE = str(Path(workflow.basedir, "workflow_scripts", "run_stage.py"))
 ENVIRONMENT = str(Path(workflow.basedir, "envs", "texpipe.yaml"))
@@ -25,7 +22,6 @@ def attempt_download(**wildcards):
 data = Availability(settings.data, attempt_download)
 mixer = mixer_plan.MixerPlan(settings, data)
 ewt = ewt_plan.EwtPlan(settings, data)
-user = UserPlan(settings)
 
 PAGES = {
     "report": ("Mixer and EWT-FCNT", [mixer, ewt]),

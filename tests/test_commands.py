@@ -23,7 +23,7 @@ import texpipe
 from texpipe.descriptors.base import make_descriptor
 from texpipe.io.images import read_picture
 from texpipe.io.store import FORMAT_VERSION
-from texpipe.workflow.session import lock_folder
+from texpipe.jobs.ownership import lock_folder
 
 ODD_NAMES = {"brick": "=1+{x} <b>é", "grass": "007", "gravel": "it's $a_b$"}
 
@@ -66,10 +66,10 @@ def test_names_stay_text(classified):
 
 def test_an_unchanged_job_computes_nothing(classified):
     examples, output = classified
-    before = modification_times(output / ".texpipe/results")
+    before = modification_times(output / ".texpipe/steps")
     (examples / "007/0.png").touch()
     succeed("classify", examples, "-o", output)
-    assert modification_times(output / ".texpipe/results") == before
+    assert modification_times(output / ".texpipe/steps") == before
 
 
 def test_predict_agrees_with_python_and_loads_no_slow_library(classified, tmp_path):
@@ -200,9 +200,12 @@ def test_segment_from_scribbles_then_predict(tmp_path):
     assert "--unlabelled 0" in refused(*command)
     succeed(*command, "--unlabelled", "0")
 
-    assert read_rows(out / "classes.csv") == [{"index": "0", "name": "1"}, {"index": "1", "name": "2"}]
+    assert read_rows(out / "classes.csv") == [
+        {"index": "0", "name": "1", "colour": "#0072b2", "value": "1"},
+        {"index": "1", "name": "2", "colour": "#e69f00", "value": "2"},
+    ]
     first, _ = sorted((out / "labels").iterdir())
-    labels, kept, _ = read_picture(first)
+    labels, kept = (picture := read_picture(first)).pixels, picture.opaque
     assert kept[:120].all() and not kept[120:].any()
     accuracy = (labels + 1 == truth)[:120].mean()
     assert accuracy > 0.9 and float(read_rows(out / "scores.csv")[0]["CO"]) == pytest.approx(100 * accuracy, abs=1e-3)

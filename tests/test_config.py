@@ -9,7 +9,8 @@ from helpers import ROOT
 
 from texpipe import InputError
 from texpipe.workflow import code_hash
-from texpipe.workflow.config import Config, load_config, parse_assignment
+from texpipe.workflow.config import parse_assignment
+from texpipe.workflow.reproduction import Config, load_config
 
 LAYERS = [
     {"cli", "__main__"},
@@ -42,7 +43,7 @@ def test_config_yaml_states_every_default():
 def test_the_conda_environment_lists_the_packages_dependencies():
     required = set(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
     listed = set(yaml.safe_load((ROOT / "envs/texpipe.yaml").read_text())["dependencies"][-1]["pip"])
-    assert {each.partition(">")[0] for each in required - listed} == {"snakemake", "typer", "psutil", "torch"}
+    assert {each.partition(">")[0] for each in required - listed} == {"snakemake", "typer", "torch"}
 
 
 @pytest.mark.parametrize(
@@ -83,7 +84,7 @@ def test_imports_run_one_way():
 
 
 def test_planning_loads_no_torch():
-    modules = ", ".join(f"texpipe.workflow.{name}" for name in ("session", "mixer_plan", "ewt_plan", "user_plan"))
+    modules = ", ".join(f"texpipe.workflow.{name}" for name in ("reproduction", "mixer_plan", "ewt_plan", "user_jobs"))
     subprocess.run(
         [sys.executable, "-c", f"import sys, texpipe.cli, {modules}; sys.exit('torch' in sys.modules)"],
         check=True,

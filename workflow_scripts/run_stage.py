@@ -1,4 +1,4 @@
-"""Every rule's script. The rule's `job` parameter names the stage, in `texpipe.workflow.stages`."""
+"""Every rule's script. The rule's `job` parameter names the stage's function."""
 
 from texpipe.workflow.job import run_job
 

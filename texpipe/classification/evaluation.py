@@ -9,9 +9,9 @@ from texpipe.classification.lda import unit_means
 from texpipe.classification.panel import fit_panel
 from texpipe.classification.tiles import Described
 from texpipe.descriptors.base import InvariantColumns
+from texpipe.measurement.classes import accuracy_metrics
 
 OUTER_FOLDS = 5
-_Z = 1.96
 
 PROTOCOLS = {
     "grouped cross-validation": (
@@ -48,40 +48,13 @@ def cross_validate(described: Described, pieces: Pieces, columns: InvariantColum
     return HeldOut(*(field[np.argsort(fields[0])] for field in fields))
 
 
-def wilson_interval(share: float, count: int) -> list[float]:
-    centre = (share + _Z**2 / (2 * count)) / (1 + _Z**2 / count)
-    spread = _Z * np.sqrt(share * (1 - share) / count + _Z**2 / (4 * count**2)) / (1 + _Z**2 / count)
-    return [float(np.clip(centre - spread, 0, share)), float(np.clip(centre + spread, share, 1))]
-
-
 def metrics(pieces: Pieces, held_out: HeldOut, names: np.ndarray) -> dict[str, Any]:
-    truth = pieces.classes[held_out.rows]
-    is_right = held_out.predicted == truth
-    support, hits, claims = (
-        np.bincount(each, minlength=len(names)) for each in (truth, truth[is_right], held_out.predicted)
-    )
     protocol = "area split" if pieces.in_lone_source().any() else "grouped cross-validation"
-    # Images of one source tend to be right or wrong together, so only the blocks count as independent.
     blocks = int(pieces.blocks().max()) + 1
-    return {
-        "accuracy": is_right.mean(),
-        "interval": wilson_interval(is_right.mean(), blocks),
-        "balanced_accuracy": (hits / support).mean(),
-        "mean_confidence": held_out.confidence.mean(),
+    return accuracy_metrics(pieces.classes[held_out.rows], held_out.predicted, held_out.confidence, names, blocks) | {
         "protocol": protocol,
         "protocol_description": PROTOCOLS[protocol],
         "folds": min(OUTER_FOLDS, blocks),
         "images": pieces.images.max() + 1,
         "sources": pieces.groups.max() + 1,
-        "predictions": len(truth),
-        "classes": [
-            {
-                "name": name,
-                "count": count,
-                "recall": hit / count,
-                "precision": hit / max(claim, 1),
-                "f1": 2 * hit / (count + claim),
-            }
-            for name, count, hit, claim in zip(names, support, hits, claims, strict=True)
-        ],
     }

@@ -9,14 +9,15 @@ from texpipe.classification.duplicates import Likeness, source_groups
 from texpipe.classification.folds import Pieces
 from texpipe.classification.settings import Tile, shortest_side, tile_side
 from texpipe.classification.tiles import Described, strips_of
+from texpipe.core.arrays import Array
 from texpipe.core.errors import InputError
 from texpipe.core.intensity import Facts, Profile, training_profile
 
 
 class Plan(NamedTuple):
-    names: np.ndarray  # The sorted classes.
-    classes: np.ndarray  # (n,) indices into them.
-    sources: np.ndarray  # (n,) Images that share a number are never split by validation.
+    names: Array  # The sorted classes.
+    classes: Array  # (n,) indices into them.
+    sources: Array  # (n,) Images that share a number are never split by validation.
     profile: Profile
     tile: int  # The tiles' side, or 0 for whole images.
     side: int  # The shortest side of what is described.

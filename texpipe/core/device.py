@@ -39,14 +39,27 @@ def _cuda_devices() -> int:
     return torch.cuda.device_count()
 
 
+@cache
+def _runs_kernels(device: str) -> bool:
+    """A card that is too old or too new for this build of torch is still counted, and fails only when it is used."""
+    import torch
+
+    try:
+        return (torch.ones(2, device=device) + 1).sum().item() == 4
+    except RuntimeError:
+        return False
+
+
 def resolve_device(device: str) -> str:
     """Turn "auto" into "cuda" or "cpu", and check that a named device exists."""
     if not re.match(DEVICE_PATTERN, str(device)):
         raise InputError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N', not {device!r}.")
     if device == "auto":
-        return "cuda" if _cuda_devices() else "cpu"
+        return "cuda" if _cuda_devices() and _runs_kernels("cuda") else "cpu"
     if device != "cpu" and int(str(device).partition(":")[2] or 0) >= _cuda_devices():
         raise InputError(f"PyTorch finds no device {device!r}. Install its CUDA build, or use device 'cpu'.")
+    if device != "cpu" and not _runs_kernels(str(device)):
+        raise InputError(f"This build of PyTorch cannot run on {device!r}. Install one for that card, or use 'cpu'.")
     return str(device)
 
 

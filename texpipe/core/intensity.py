@@ -13,6 +13,8 @@ MIN_SIDE = 16
 # An image is on another scale if even its brightest pixel is this far below the dimmest training image's mean,
 # or if its mean is this far above the brightest training pixel.
 _SCALE_FACTOR = 4
+_WHITES = (1, 255, 4095)
+_OVERSHOOT = 1.25  # What filtering or resizing adds to white.
 
 
 class Facts(NamedTuple):
@@ -25,6 +27,10 @@ class Facts(NamedTuple):
     low: float
     high: float
     level: float  # The mean magnitude.
+
+    @property
+    def size(self) -> int:
+        return self.height * self.width * self.channels
 
     @classmethod
     def of(cls, image: np.ndarray, mask: np.ndarray | None = None) -> Self:
@@ -108,6 +114,23 @@ class Profile(NamedTuple):
         return np.broadcast_to(image, (*image.shape[:2], self.channels))
 
 
+def _on_smaller_scale(facts: Sequence[Facts], members: Sequence[int]) -> dict[int, str]:
+    """Among images of one type, those that just fill a usual range, such as 0 to 1, which all the others far exceed."""
+    dtype = facts[members[0]].dtype
+    unit = full_scale(np.empty(0, dtype))
+    for white in _WHITES:
+        inside = [index for index in members if facts[index].high * unit <= _OVERSHOOT * white]
+        levels = [facts[index].level * unit for index in set(members).difference(inside)]
+        is_filled = any(facts[index].high * unit > white / 2 for index in inside)
+        if is_filled and levels and min(levels) > 2 * white and (white > 1 or dtype.startswith("float")):
+            message = (
+                f"its values (up to {white}) are on another scale than those of the other {dtype} images (up to "
+                f"{max(facts[index].high for index in members) * unit:.4g}). Save them all on one scale."
+            )
+            return dict.fromkeys(inside, message)
+    return {}
+
+
 def training_problems(facts: Sequence[Facts], names: Sequence[str]) -> list[str]:
     """Why images cannot be trained on together, each under its name."""
     common = Profile.summarise(facts)
@@ -117,6 +140,8 @@ def training_problems(facts: Sequence[Facts], names: Sequence[str]) -> list[str]
         if (len(fewer), more[0]) < (len(more), fewer[0]):
             others = Profile.summarise([facts[index] for index in more])._replace(channels=common.channels)
             problems |= {index: problems[index] or others.problem(facts[index]) for index in fewer}
+    for alike in members.values():
+        problems |= _on_smaller_scale(facts, alike)
     return [f"{names[index]}: {problem}" for index, problem in problems.items() if problem]
 
 

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, PositiveInt, Validat
 from texpipe.core.errors import InputError
 
 
-def _check_choice(value: object, choices: Collection[str], kind: str) -> None:
+def check_choice(value: object, choices: Collection[str], kind: str) -> None:
     if value not in choices:
         (nearest,) = difflib.get_close_matches(str(value).lower(), choices, 1, cutoff=0)
         raise ValueError(f"unknown {kind} {value!r}; did you mean {nearest!r}?")
@@ -19,7 +19,7 @@ def one_of(choices: Collection[str]) -> AfterValidator:
     """Marks a string as one of a registry's names."""
 
     def check(name: str) -> str:
-        _check_choice(name, choices, "name")
+        check_choice(name, choices, "name")
         return name
 
     return AfterValidator(check)
@@ -46,7 +46,7 @@ class Settings(BaseModel):
             return {}
         if isinstance(values, dict):
             for key in values:
-                _check_choice(key, cls.model_fields, "key")
+                check_choice(key, cls.model_fields, "key")
         return values
 
     @classmethod

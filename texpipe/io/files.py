@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -18,6 +19,11 @@ def is_junk(name: str) -> bool:
 
 def is_image(path: Path) -> bool:
     return path.suffix.lower() in IMAGE_SUFFIXES
+
+
+def composed(name: str) -> str:
+    """macOS spells accents in two characters, and other systems in one."""
+    return unicodedata.normalize("NFC", name)
 
 
 def natural_key(name: object) -> tuple[list[str | int], str]:
@@ -51,3 +57,8 @@ def fingerprint(paths: Iterable[Path | str]) -> str:
         status = os.stat(path)  # noqa: PTH116 - twice as fast as pathlib, on 100,000 files
         digest.update(os.fsencode(f"{path}\0{status.st_size}\0{status.st_mtime_ns}\0"))
     return digest.hexdigest()[:16]
+
+
+def content_digest(path: Path | str) -> str:
+    with open(path, "rb") as file:  # noqa: PTH123
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -14,7 +14,8 @@ class Sample(NamedTuple):
     group: str = ""
     mask: str = ""
     label_map: str = ""
-    name: str = ""
+    name: str = ""  # The path as the user wrote it.
+    split: str = ""  # "test" if it is held out from training.
 
 
 def save_manifest(path: PathLike, samples: Sequence[Sample]) -> None:

@@ -1,47 +1,43 @@
 """Reading a sample's image together with the part of it that counts."""
 
-from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from texpipe.core.arrays import Margin, as_image
 from texpipe.core.errors import InputError
 from texpipe.io.images import read_picture
+from texpipe.io.label_maps import Frame, read_mask
 from texpipe.io.manifest import Sample
 
 
-def check_same_size(path: str, shape: tuple[int, ...], sample: Sample, image_shape: tuple[int, ...]) -> None:
-    if shape[:2] != image_shape[:2]:
-        raise InputError(
-            f"{path}: it is {shape[1]} x {shape[0]}, but {sample.name} is {image_shape[1]} x "
-            f"{image_shape[0]}. Resize it."
-        )
+class Region(NamedTuple):
+    image: np.ndarray  # (H, W, C)
+    mask: np.ndarray | None  # (H, W), or None if all of it counts.
+    frame: Frame
 
 
-def read_sample(sample: Sample, margin: Margin) -> tuple[np.ndarray, np.ndarray | None]:
-    """The image (H, W, C), and where it is opaque, inside the margin and not 0 in its mask; None if everywhere."""
-    pixels, kept, _ = read_picture(sample.path)
-    if not (sample.mask or any(margin) or kept is not None):
-        return as_image(pixels, f"{sample.name}: it"), None
-    height, width = pixels.shape[:2]
-    inside = np.zeros((height, width), bool)
-    inside[margin.top : max(height - margin.bottom, 0), margin.left : max(width - margin.right, 0)] = True
-    if kept is not None:
-        inside &= kept
+def read_sample(sample: Sample, margin: Margin, usual_mask: np.ndarray | None = None, brightest: float = 1) -> Region:
+    """What counts is opaque, inside the margin, and kept by the sample's mask, or else a `usual_mask` of its size.
+
+    `brightest` is a model's highest training value, as a share of the type's range.
+    """
+    picture = read_picture(sample.path)
+    pixels = picture.pixels
+    if picture.gain > 1 and brightest * picture.gain <= 1:  # The model learned from such values as they are stored.
+        pixels = np.rint(pixels / np.float32(picture.gain)).astype(pixels.dtype)
+    frame = Frame(sample.name, pixels.shape, picture.orientation)
+    parts = [picture.opaque, margin.inside(pixels.shape) if any(margin) else None]
     if sample.mask:
-        mask, opaque, _ = read_picture(sample.mask)
-        check_same_size(sample.mask, mask.shape, sample, pixels.shape)
-        is_set = np.asarray(np.atleast_3d(mask).any(axis=2))
-        # A mask painted in black on a transparent layer keeps what is painted.
-        inside &= is_set if opaque is None else opaque & (is_set | ~is_set[opaque].any())
-    if not inside.any():
+        parts.append(read_mask(sample.mask, frame))
+    elif usual_mask is not None and usual_mask.shape == pixels.shape[:2]:
+        parts.append(usual_mask)
+    masks = [part for part in parts if part is not None]
+    kept = np.logical_and.reduce(masks) if masks else None
+    if kept is not None and not kept.any():
         raise InputError(
-            f"{sample.name}: its mask, margin or transparency leaves it empty. A mask keeps what is not 0."
+            f"{sample.name}: its mask, margin, transparency, nodata or NaN leaves it empty. A mask keeps what is not 0."
         )
-    if pixels.dtype.kind == "f":  # NaN is fine where it is left out.
-        np.copyto(np.atleast_3d(pixels), 0, where=~inside[..., None])
-    return as_image(pixels, f"{sample.name}: it"), inside
-
-
-def read_samples(samples: Iterable[Sample], margin: Margin) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
-    return (read_sample(sample, margin) for sample in samples)
+    if kept is not None and pixels.dtype.kind == "f":
+        np.copyto(np.atleast_3d(pixels), 0, where=~kept[..., None])
+    return Region(as_image(pixels, f"{sample.name}: it"), kept, frame)

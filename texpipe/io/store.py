@@ -1,7 +1,10 @@
 """The one way in and out for HDF5, and atomic writing for every file."""
 
+import hashlib
+import io
 import json
 import os
+import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -24,10 +27,14 @@ def atomic(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path, and rename it to `path` if the block succeeds."""
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f"{_PARTIAL}{os.getpid()}-{path.name[-200:]}")
+    temporary = path.with_name(f"{_PARTIAL}{uuid.uuid4().hex}")
     try:
         yield temporary
         temporary.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(temporary)):
+            error.filename = str(path)
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -52,17 +59,51 @@ def write_json(path: PathLike, value: Any) -> None:
 
 
 def read_json(path: PathLike) -> Any:
-    return json.loads(Path(path).read_text(encoding="utf-8"))
+    try:
+        return json.loads(Path(path).read_text(encoding="utf-8"))
+    except ValueError as error:
+        raise damaged(path, error) from error
 
 
 def _plain(value: Any) -> Any:
     return value.tolist()
 
 
+class _PatientFile(io.FileIO):
+    """Keeps a failed write to itself until HDF5 is done, which would crash while closing the file."""
+
+    failure: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        rest = memoryview(data).cast("B")
+        try:
+            while rest and not self.failure:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error
+        return memoryview(data).nbytes
+
+    def truncate(self, size: int | None = None) -> int:
+        try:
+            return super().truncate(size)
+        except OSError as error:
+            self.failure = error
+            return 0
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        if self.failure:
+            raise self.failure
+
+
 @contextmanager
 def create_h5(path: PathLike, kind: str, settings: Mapping[str, Any] | None = None) -> Iterator[h5py.File]:
     """Write an HDF5 file stamped with its kind, format version, settings and the package version."""
-    with atomic(path) as temporary, h5py.File(temporary, "w", libver=("v110", "v110")) as file:
+    with (
+        atomic(path) as temporary,
+        _PatientFile(temporary, "w+") as raw,
+        h5py.File(raw, "w", libver=("v110", "v110")) as file,
+    ):
         file.attrs["kind"] = kind
         file.attrs["format_version"] = FORMAT_VERSION
         file.attrs["texpipe_version"] = __version__
@@ -82,13 +123,33 @@ def put_arrays(group: h5py.Group, arrays: Mapping[str, Any]) -> None:
             group.create_dataset(name, data=array, fletcher32=is_chunked, compression=compression)
 
 
+def _checksum(arrays: Mapping[str, Any], settings: str) -> str:
+    """Of the parts that HDF5's own checksums miss: the settings, text and single numbers."""
+    parts = {name: np.asarray(value) for name, value in sorted(arrays.items())}
+    unchecked = [(name, part.tolist()) for name, part in parts.items() if part.dtype.kind in "UO" or not part.ndim]
+    return hashlib.sha256(json.dumps([settings, list(parts), unchecked]).encode()).hexdigest()
+
+
 def save_h5(path: PathLike, kind: str, arrays: Mapping[str, Any], settings: Mapping[str, Any] | None = None) -> None:
     with create_h5(path, kind, settings) as file:
         put_arrays(file, arrays)
+        file.attrs["checksum"] = _checksum(arrays, file.attrs["settings"])
 
 
-def _damaged(path: PathLike, error: Exception) -> InputError:
-    return InputError(f"{path} is damaged or is not an HDF5 file ({error}). Restore it, or delete it and rerun.")
+def damaged(path: PathLike, cause: object) -> InputError:
+    return InputError(f"{path} is damaged, or not of its usual format ({cause}). Restore it, or delete it and rerun.")
+
+
+@contextmanager
+def _naming_damage(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, PermissionError, MemoryError):
+        raise
+    except Exception as error:  # What h5py raises depends on which byte is wrong.
+        if "already open for write" in str(error):
+            raise InputError(f"{path} is open for writing in another program. Close it there.") from error
+        raise damaged(path, error) from error
 
 
 @contextmanager
@@ -96,16 +157,13 @@ def open_h5(path: PathLike, *kinds: str) -> Iterator[h5py.File]:
     """Open a file that `create_h5` wrote, checking that it is one of `kinds` and not too new."""
     if not Path(path).is_file():
         raise InputError(f"{path} is not a file. Check the path.")
-    try:
-        file = h5py.File(path, "r", locking=False)
-    except OSError as error:
-        raise _damaged(path, error) from error
-    with file:
+    # Through a file object, HDF5 takes no lock, and does not mind who else has the file open.
+    with _naming_damage(path), Path(path).open("rb") as raw, h5py.File(raw, "r") as file:
         if (version := file.attrs.get("format_version", 0)) > FORMAT_VERSION:
             raise InputError(
                 f"{path} has format version {version}, and this texpipe reads up to {FORMAT_VERSION}. Upgrade texpipe."
             )
-        if (kind := file.attrs.get("kind", "foreign")) not in kinds:
+        if (kind := file.attrs["kind"] if version else "foreign or damaged") not in kinds:
             raise InputError(f"{path} is a {kind} file; a texpipe {' or '.join(kinds)} file is needed.")
         yield file
 
@@ -121,12 +179,12 @@ def load_h5(path: PathLike, *kinds: str) -> tuple[dict[str, np.ndarray], dict[st
             is_text = h5py.check_string_dtype(item.dtype)
             arrays[name] = np.asarray(item.asstr()[()], dtype=str) if is_text else np.asarray(item[()])
 
-    try:
-        with open_h5(path, *kinds) as file:
-            file.visititems(collect)
-            return arrays, json.loads(file.attrs["settings"])
-    except (OSError, KeyError, RuntimeError, UnicodeError, json.JSONDecodeError) as error:
-        raise _damaged(path, error) from error
+    with open_h5(path, *kinds) as file:
+        file.visititems(collect)
+        settings = file.attrs["settings"]
+        if "checksum" in file.attrs and file.attrs["checksum"] != _checksum(arrays, settings):
+            raise OSError("its checksum is wrong")
+        return arrays, json.loads(settings)
 
 
 def with_prefix(prefix: str, arrays: Mapping[str, Any]) -> dict[str, Any]:

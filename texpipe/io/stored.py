@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from texpipe.core.arrays import Margin, as_masks
+from texpipe.core.arrays import Batch, Margin, as_masks
 from texpipe.io.classes import LabelClass, Legend
 from texpipe.io.store import PathLike, save_h5
 
@@ -17,6 +17,7 @@ class StoredModel:
 
     kind: ClassVar[str]
     margin_: Margin = Margin()
+    mask_: np.ndarray | None = None  # One mask that served all of several examples, as for a logo.
     legend_: Legend = ()
     notice_: str = ""  # One line for the user, if the model lacks the pretrained features that it would have used.
 
@@ -29,20 +30,27 @@ class StoredModel:
 
     def _forget_examples(self) -> None:
         """For `fit`, since these belonged to an earlier one."""
-        for name in ("margin_", "legend_", "notice_"):
+        for name in ("margin_", "mask_", "legend_", "notice_"):
             vars(self).pop(name, None)
 
-    def _kept(self, images: Sequence[np.ndarray], masks: Sequence[np.ndarray | None] | None) -> list[np.ndarray | None]:
-        """The checked masks of images to predict. One that has none loses the margin, as the examples did."""
-        given = as_masks(masks, images)
-        if not any(self.margin_):
-            return given
-        pairs = zip(images, given, strict=True)
-        return as_masks([self.margin_.inside(image.shape) if mask is None else mask for image, mask in pairs], images)
+    def _kept(self, images: Batch, masks: Sequence[np.ndarray | None] | None) -> list[np.ndarray | None]:
+        """The checked masks of images to predict. One that is given none loses what every example lost."""
+        if len(given := [None] * len(images) if masks is None else list(masks)) == len(images):
+            given = [
+                self._usual(np.shape(image)) if mask is None else mask
+                for image, mask in zip(images, given, strict=True)
+            ]
+        return as_masks(given, images)
+
+    def _usual(self, shape: tuple[int, ...]) -> np.ndarray | None:
+        if self.mask_ is not None and self.mask_.shape == shape[:2]:
+            return self.margin_.inside(shape) & self.mask_
+        return self.margin_.inside(shape) if any(self.margin_) else None
 
     def save(self, path: PathLike) -> None:
         """Write the model as HDF5, for `texpipe.load`."""
         arrays, settings = self._state()
+        arrays |= {} if self.mask_ is None else {"mask": self.mask_.astype(np.uint8)}
         legend = [each._asdict() for each in self.legend_]
         save_h5(path, self.kind, arrays, settings | {"margin": self.margin_, "legend": legend, "notice": self.notice_})
 
@@ -52,5 +60,6 @@ class StoredModel:
         # Formats 1 and 2 have none of these.
         model.notice_ = settings.get("notice", "")
         model.margin_ = Margin(*settings.get("margin", ()))
+        model.mask_ = arrays["mask"] > 0 if "mask" in arrays else None
         model.legend_ = tuple(LabelClass(**each) for each in settings.get("legend", ()))
         return model

@@ -14,7 +14,9 @@ def data_uri(content: bytes, subtype: str) -> str:
     return f"data:image/{subtype};base64,{base64.b64encode(content).decode()}"
 
 
-def write_page(path: PathLike, title: str, sections: Sequence[Section]) -> None:
+def write_page(path: PathLike, title: str, sections: Sequence[Section], notice: str = "") -> None:
     template = Environment(loader=PackageLoader("texpipe.report"), autoescape=True).get_template("page.html")
     not_run = list(dict.fromkeys(note for section in sections for note in section.not_run))
-    write_text(path, template.render(title=title, sections=sections, not_run=not_run, version=__version__))
+    write_text(
+        path, template.render(title=title, sections=sections, not_run=not_run, notice=notice, version=__version__)
+    )

@@ -4,19 +4,20 @@ import io
 from dataclasses import dataclass
 from typing import Any
 
-from matplotlib import rcParams
-from matplotlib.figure import Figure
-
 from texpipe.io.store import PathLike, atomic
 from texpipe.report.page import data_uri
 from texpipe.report.sections import Grid, Section
 
-# Users' names may hold dollar signs.
-rcParams["text.parse_math"] = False
+
+def as_label(name: str) -> str:
+    """A user's name, short enough for an axis, and with dollar signs that start no formula."""
+    return name[:24].replace("$", r"\$")
 
 
-def panels(rows: int, columns: int, width: float, height: float) -> tuple[Figure, Any]:
+def panels(rows: int, columns: int, width: float, height: float) -> tuple[Any, Any]:
     """A figure and its axes (rows, columns), each of the given size in inches."""
+    from matplotlib.figure import Figure  # Slow, and not every report has a plot.
+
     figure = Figure((columns * width, rows * height), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False)
 
@@ -25,7 +26,7 @@ def panels(rows: int, columns: int, width: float, height: float) -> tuple[Figure
 class Plot:
     title: str
     caption: str
-    figure: Figure
+    figure: Any
     grid: Grid | None = None
 
     def _png(self) -> bytes:

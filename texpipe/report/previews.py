@@ -1,14 +1,13 @@
 """Pictures of people's images, for overlays and reports."""
 
-from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from texpipe.io.classes import Legend, colours_of
 from texpipe.io.images import encode_image
-from texpipe.report.colours import class_colours
 from texpipe.report.page import data_uri
 
 _LARGEST_OVERLAY = 2048
@@ -31,7 +30,8 @@ def preview_uri(image: np.ndarray, side: int) -> str:
     return data_uri(encode_image(np.asarray(picture), "JPEG"), "jpeg")
 
 
-def _legend(names: Sequence[str], width: int) -> np.ndarray:
+def _legend(legend: Legend, width: int) -> np.ndarray:
+    names = [each.name for each in legend]
     size = max(12, width // 45)
     package = find_spec("matplotlib")  # Its font has the accents that Pillow's lacks.
     assert package and package.origin
@@ -45,19 +45,23 @@ def _legend(names: Sequence[str], width: int) -> np.ndarray:
         left += length
     strip = Image.new("RGB", (width, top + 3 * size // 2), "white")
     draw = ImageDraw.Draw(strip)
-    for name, colour, (left, top) in zip(names, class_colours(len(names)).tolist(), places, strict=True):
-        draw.rectangle((left, top, left + size, top + size), tuple(colour))
+    for name, colour, (left, top) in zip(names, colours_of(legend).tolist(), places, strict=True):
+        draw.rectangle((left, top, left + size, top + size), tuple(colour), "grey")
         draw.text((left + 1.4 * size, top - size / 10), name[:60].replace("\n", " "), "black", font)
     return np.asarray(strip)
 
 
-def overlay(image: np.ndarray, labels: np.ndarray, names: Sequence[str]) -> np.ndarray:
-    """The image (H, W, C) tinted by class, with borders drawn and a legend below; at most 2048 pixels a side."""
-    step = -(-max(labels.shape) // _LARGEST_OVERLAY)
-    pixels, labels = displayable(image[::step, ::step]), labels[::step, ::step]
+def tinted(image: np.ndarray, labels: np.ndarray, legend: Legend) -> np.ndarray:
+    """The image (H, W, C) in its classes' colours, with borders drawn."""
     is_border = (np.diff(labels, axis=0, append=labels[-1:]) != 0) | (
         np.diff(labels, axis=1, append=labels[:, -1:]) != 0
     )
-    weight = (np.where(is_border, 1, _TINT) * (labels >= 0)).astype(np.float32)[..., None]
-    tinted = (pixels * (1 - weight) + class_colours(len(names))[labels] * weight).astype(np.uint8)
-    return np.vstack([tinted, _legend(names, tinted.shape[1])])
+    weight = np.where(labels < 0, 0, np.where(is_border, 1, _TINT)).astype(np.float32)[..., None]
+    return (displayable(image) * (1 - weight) + colours_of(legend)[labels] * weight).astype(np.uint8)
+
+
+def overlay(image: np.ndarray, labels: np.ndarray, legend: Legend) -> np.ndarray:
+    """`tinted`, at most 2048 pixels a side, and with a legend below."""
+    step = -(-max(labels.shape) // _LARGEST_OVERLAY)
+    picture = tinted(image[::step, ::step], labels[::step, ::step], legend)
+    return np.vstack([picture, _legend(legend, picture.shape[1])])

@@ -10,7 +10,7 @@ from texpipe.io.files import fingerprint, list_files
 from texpipe.io.store import read_json
 from texpipe.papers.datasets.registry import SOURCES
 from texpipe.papers.datasets.retrieval import download_urls, how_to_get, locate
-from texpipe.workflow.config import Data
+from texpipe.papers.settings import Data
 from texpipe.workflow.params import job
 
 

@@ -4,10 +4,11 @@ from typing import Any
 
 from texpipe.papers.datasets.registry import PROBLEM_SETS
 from texpipe.papers.ewt.networks import ARCHITECTURES, BASELINES
+from texpipe.papers.settings import Budget
 from texpipe.segmentation.settings import Schedule
 from texpipe.workflow.availability import Availability
-from texpipe.workflow.config import Budget, Config
 from texpipe.workflow.params import job
+from texpipe.workflow.reproduction import Config
 
 TABLES = ("ewt_table1", "ewt_table2", "ewt_table3", "ewt_table4", "ewt_claim")
 _EXPERIMENTS = {

@@ -17,10 +17,11 @@ from pydantic import validate_call
 
 from texpipe.core.device import resolve_device, thread_count
 from texpipe.core.errors import InputError, explain
+from texpipe.io.files import content_digest
 from texpipe.io.store import read_json, write_json, write_text
 from texpipe.version import __version__
+from texpipe.workflow.launcher import ERRORS
 
-ERRORS = Path("logs/errors")
 _LIBRARIES = ("numpy", "scipy", "sklearn", "torch", "numba", "h5py", "PIL", "pandas")
 
 
@@ -28,14 +29,9 @@ def _record_path(path: str) -> Path:
     return Path("provenance", f"{path}.json")
 
 
-def _digest(path: str) -> str:
-    with Path(path).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def _input_digest(path: str) -> str:
     record = _record_path(path)
-    return read_json(record)["sha256"] if record.exists() else _digest(path)
+    return read_json(record)["sha256"] if record.exists() else content_digest(path)
 
 
 def _peak_memory_mb() -> int | None:
@@ -70,7 +66,7 @@ def _run(description: Mapping[str, Any], inputs: Any, outputs: Any, resources: A
     record["requested"] = {"minutes": resources.get("runtime"), "memory_mb": resources.get("mem_mb")}
     for path in outputs:
         if Path(path).is_file():
-            write_json(_record_path(path), record | {"sha256": _digest(path)})
+            write_json(_record_path(path), record | {"sha256": content_digest(path)})
 
 
 def run_job(snakemake: Any) -> None:
@@ -83,7 +79,7 @@ def run_job(snakemake: Any) -> None:
     logging.getLogger("texpipe").setLevel(logging.INFO)
     try:
         _run(json.loads(snakemake.params.job), snakemake.input, snakemake.output, snakemake.resources)
-    except (InputError, OSError) as error:
+    except (InputError, OSError, MemoryError) as error:
         logging.exception("The job failed.")
         print(explain(error), file=terminal, flush=True)
         write_text(ERRORS / f"{snakemake.rule}-{os.getpid()}.txt", explain(error))

@@ -6,8 +6,8 @@ from texpipe.descriptors import DESCRIPTORS, RIVALS
 from texpipe.descriptors.mixer.settings import MixerSettings
 from texpipe.papers.datasets.registry import TILE_SETS
 from texpipe.workflow.availability import Availability
-from texpipe.workflow.config import Config
 from texpipe.workflow.params import job
+from texpipe.workflow.reproduction import Config
 
 TABLES = ("mixer_table1", "mixer_table2", "mixer_widths", "mixer_grid")
 FIGURES = ("mixer_figure2", "mixer_figure3", "mixer_figure4", "mixer_figure5")

@@ -34,6 +34,9 @@ def growing(base: float, per_input_mb: float = 0) -> Callable[..., int]:
     return resource
 
 
-def gpus_for(device: str) -> int:
-    """What a rule that can use a GPU asks the scheduler for."""
-    return int(device.startswith("cuda") or (device == "auto" and has_cuda_driver()))
+def gpu_request(workflow: Any, device: str) -> Callable[..., int]:
+    """What a rule that can use a GPU asks for. This machine's card says nothing of a cluster's nodes."""
+    if "gpu" not in workflow.global_resources:
+        workflow.register_resource("gpu", 1)  # Otherwise every core would put a job on the one card.
+    # The executor is known only once the workflow has been read.
+    return lambda _: int(device.startswith("cuda") or (device == "auto" and workflow.local_exec and has_cuda_driver()))

@@ -1,140 +1,61 @@
-"""The commands on people's own images: find the files, check them, run the rules, publish the results."""
+"""Running the steps of a job on people's own images through Snakemake."""
 
-import hashlib
-from collections.abc import Callable, Sequence
+import json
+import shutil
+from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
-from texpipe.io.files import fingerprint
-from texpipe.io.folders import (
-    companions,
-    labelled_images,
-    output_stems,
-    plain_images,
-    segmentation_examples,
-)
-from texpipe.io.manifest import Sample
-from texpipe.io.store import write_text
-from texpipe.workflow import user_inputs
-from texpipe.workflow.code_hash import code_hash
-from texpipe.workflow.config import Config
-from texpipe.workflow.inspection import with_fitting_masks, with_masks
-from texpipe.workflow.launcher import is_informative, run_workflow
-from texpipe.workflow.ownership import WORK, Ledger, check_apart
-from texpipe.workflow.session import lock_folder
+from pydantic import TypeAdapter
+from pydantic_core import to_jsonable_python
 
-STAGING = "results"
-# Two rules can't make the same file.
-_STAGED_AS = {
-    ("classify", "model.h5"): "classifier.h5",
-    ("classify", "report.html"): "classification.html",
-    ("segment", "model.h5"): "segmenter.h5",
-    ("segment", "report.html"): "segmentation.html",
-}
+from texpipe.io.store import read_json, write_json
+from texpipe.jobs.steps import DONE, Executor, Needs, Step, run_step
+from texpipe.workflow.launcher import run_workflow
+
+_PLAN = "plan.json"
 
 
-def files_of(samples: Sequence[Sample]) -> list[str]:
-    return [path for sample in samples for path in (sample.path, sample.mask, sample.label_map) if path]
+def through_snakemake(options: Sequence[str], device: str) -> Executor:
+    def execute(work: Path, steps: Sequence[Step]) -> bool:
+        for name in ("calls", "provenance"):
+            shutil.rmtree(work / name, ignore_errors=True)
+        for step in steps:  # Apart from the plan, which every job on a cluster reads.
+            write_json(work / "calls" / f"{step.folder.name}.json", to_jsonable_python(step))
+        planned = {step.folder.name: [[folder.name for folder in step.after], step.needs] for step in steps}
+        write_json(work / _PLAN, {"device": device, "steps": planned})
+        return run_workflow("rules/user.smk", work, [], options) is not None
+
+    return execute
 
 
-def extra_inputs(config: Config) -> list[Path]:
-    return [Path(path) for path in (config.region.mask, config.segment.truth) if path]
+def run_call(call: Path, done: Path, after: Sequence[Path] = ()) -> None:
+    run_step(TypeAdapter(Step).validate_python(read_json(call)))
 
 
-def find_targets(roots: Sequence[Path], config: Config, problems: list[str]) -> list[Sample]:
-    samples = with_masks(plain_images(roots, problems), config.region.mask, problems)
-    if config.segment.truth is None:
-        return samples
-    truths = companions(samples, Path(config.segment.truth), "truth map", problems)
-    return [sample._replace(label_map=truth) for sample, truth in zip(samples, truths, strict=True)]
+class StepPlan:
+    """The planned steps by name, for rules/user.smk."""
 
+    def __init__(self) -> None:
+        plan = read_json(_PLAN)
+        self.device, self.steps = plan["device"], plan["steps"]
+        self.counts = Counter(name.partition("-")[0] for name in self.steps)
 
-def segmentation_files(samples: Sequence[Sample], config: Config) -> list[str]:
-    patterns = ["labels/{}.png", "overlays/{}.png", *["probabilities/{}.h5"] * config.segment.probabilities]
-    names = [pattern.format(stem) for stem in output_stems(samples) for pattern in patterns]
-    return [*names, "classes.csv", "areas.csv", *["scores.csv"] * bool(config.segment.truth), "report.html"]
+    def kinds(self) -> list[str]:
+        return list(self.counts)
 
+    def results(self) -> list[str]:
+        return [f"steps/{name}/{DONE}" for name in self.steps]
 
-def _run(
-    job: str,
-    roots: Sequence[Path],
-    samples: Sequence[Sample],
-    problems: list[str],
-    check: Callable[[], user_inputs.Records],
-    products: Sequence[str],
-    config: Config,
-    options: Sequence[str],
-) -> None:
-    output, files = Path(config.output), files_of(samples)
-    work = output / WORK
-    check_apart(output, [*roots, *extra_inputs(config)], files)
-    # Other examples make another model, and so another job.
-    owner = job if job == "features" else f"{job} {roots[0].resolve()}"
-    Ledger(output, owner, roots).check_free(products)
-    # Decoding every image again is spared when no file, setting or check has changed.
-    state = [
-        samples,
-        fingerprint(path for path in files if Path(path).exists()),
-        config.region,
-        config.classify.tile,
-        config.segment.unlabelled,
-    ]
-    state_text = hashlib.sha256(repr([job, state, code_hash("texpipe.workflow.user_inputs:*")]).encode()).hexdigest()
-    checked = work / "checked.txt"
+    def after(self, name: str) -> list[str]:
+        return [f"steps/{earlier}/{DONE}" for earlier in self.steps[name][0]]
 
-    def is_current() -> bool:
-        return not problems and checked.exists() and checked.read_text() == state_text
+    def needs(self, name: str) -> Needs:
+        return Needs(*self.steps[name][1])
 
-    records = None if is_current() else check()
-    with lock_folder(work):
-        if not is_current():
-            checked.unlink(missing_ok=True)
-            user_inputs.write_records(work, records or check())
-            write_text(checked, state_text)
-        run_workflow(config, work, [job], options)
-        if not is_informative(options):
-            staged = {name: work / STAGING / _STAGED_AS.get((job, name), name) for name in products}
-            Ledger(output, owner, roots).publish(staged)
+    def threads(self, name: str, cores: int) -> int:
+        """Shards share the cores out among themselves."""
+        return max(1, min(self.needs(name).threads, cores // self.counts[name.partition("-")[0]]))
 
-
-def classify(root: Path, config: Config, options: Sequence[str]) -> None:
-    problems: list[str] = []
-    samples = with_masks(labelled_images(root, problems), config.region.mask, problems)
-    products = ["model.h5", "features.h5", "predictions.csv", "metrics.json", "report.html"]
-    _run(
-        "classify",
-        [root],
-        samples,
-        problems,
-        lambda: user_inputs.check_classify(samples, config, problems),
-        products,
-        config,
-        options,
-    )
-
-
-def features(roots: Sequence[Path], config: Config, options: Sequence[str]) -> None:
-    problems: list[str] = []
-    samples = with_masks(plain_images(roots, problems), config.region.mask, problems)
-    products = ["features.h5", "features.csv"]
-    _run(
-        "features",
-        roots,
-        samples,
-        problems,
-        lambda: user_inputs.check_features(samples, config, problems),
-        products,
-        config,
-        options,
-    )
-
-
-def segment(root: Path, roots: Sequence[Path], config: Config, options: Sequence[str]) -> None:
-    problems: list[str] = []
-    examples = with_fitting_masks(segmentation_examples(root, problems), config.region.mask)
-    targets = find_targets(roots, config, problems)
-    products = ["model.h5", *segmentation_files(targets, config)]
-
-    def check() -> user_inputs.Records:
-        return user_inputs.check_segment(examples, targets, config, problems)
-
-    _run("segment", [root, *roots], [*examples, *targets], problems, check, products, config, options)
+    def job(self, name: str) -> str:
+        return json.dumps({"stage": f"{__name__}:run_call", "settings": {"call": f"calls/{name}.json"}})

@@ -1,10 +1,11 @@
 """Unpacking zip and tar archives safely."""
 
 import re
+import shutil
 import tarfile
 import zipfile
 import zlib
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from texpipe.core.errors import InputError
 
@@ -28,7 +29,7 @@ def check_archive(path: Path) -> None:
 
 
 def _check_member(name: str, number: int, total: int) -> None:
-    if name.startswith(("/", "\\")) or ".." in re.split(r"[/\\]", name):
+    if PureWindowsPath(name).anchor or ".." in re.split(r"[/\\]", name):
         raise InputError(f"its member {name!r} would land outside the folder.")
     if total > MAX_UNPACKED_BYTES or number > MAX_MEMBERS:
         raise InputError(f"it unpacks past the limit of {MAX_UNPACKED_BYTES:,} bytes or {MAX_MEMBERS:,} files.")
@@ -48,6 +49,10 @@ def unpack(archive: Path, folder: Path) -> None:
             with tarfile.open(archive) as tarred:
                 for number, member in enumerate(tarred, 1):
                     _check_member(member.name, number, total := total + member.size)
-                tarred.extractall(folder, [member for member in tarred if member.isfile()], filter="data")
+                # Only plain files' contents are copied, so no link, owner or permission comes along.
+                for member in filter(tarfile.TarInfo.isfile, tarred):
+                    (target := folder / member.name).parent.mkdir(parents=True, exist_ok=True)
+                    with target.open("wb") as file:
+                        shutil.copyfileobj(tarred.extractfile(member), file)  # type: ignore[arg-type]
     except (InputError, zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError, RuntimeError) as error:
         raise InputError(f"Cannot unpack {archive}: {error} Fetch it again.") from error

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from texpipe.core.colours import class_colours
 from texpipe.curvelet.boundaries import FIRST_ANGLE, Partition
 from texpipe.papers.ewt.problems import Problem
 from texpipe.papers.ewt.tables import method_title
-from texpipe.report.colours import class_colours
 from texpipe.report.plots import Plot, panels
 
 

@@ -1,4 +1,4 @@
-"""One colour per class, the same in every picture."""
+"""Colours for classes that bring none of their own."""
 
 import colorsys
 

@@ -1,0 +1,197 @@
+"""From a folder or sheet of examples, as it lies, to samples."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from texpipe.core.errors import InputError
+from texpipe.io.files import composed, is_image, is_junk
+from texpipe.io.folders import list_images, sample_of
+from texpipe.io.manifest import Sample
+from texpipe.io.pairing import companions, looks_like_a_map, split_named, split_off_maps
+from texpipe.io.sheets import read_sheet
+
+_NUMBERED = (
+    re.compile(r"(?P<label>.+?)[ _.-]*\(?(?P<number>\d+)\)?"),
+    re.compile(r"(?P<number>\d+)[ _.-]*(?P<label>\D.*)"),
+)
+_CAMERA_NAME = re.compile(r"(img|image|dsc[nf]?|scan|frame|slice|photo|pic|tile|patch)[ _-]*\d+", re.IGNORECASE)
+_MANY = 12
+_REMEDY = "Put each class in a subfolder, or list the images in a sheet."
+
+
+def _one_spelling(names: Sequence[str]) -> list[str]:
+    """The commonest spelling of names that differ only in letter case or spaces. Single letters are told by case."""
+
+    def key(name: str) -> str:
+        return name if len(name) == 1 else " ".join(composed(name).casefold().split())
+
+    usual = {key(name): composed(name) for name, _ in reversed(Counter(names).most_common())}
+    return [usual[key(name)] for name in names]
+
+
+def _labels_from_names(folder: Path, images: Sequence[Path]) -> list[str]:
+    """In a flat folder, a stem is a class, unless the files are numbered within their classes."""
+    stems = [path.stem for path in images]
+    for pattern in _NUMBERED:
+        matches = [pattern.fullmatch(stem) for stem in stems]
+        labels = _one_spelling([match["label"] if match else stem for match, stem in zip(matches, stems, strict=True)])
+        sizes, numbers = Counter(labels), [int(match["number"]) for match in matches if match]
+        if 1 < len(sizes) < len(stems) and not any(map(str.isdigit, sizes) if len(stems) <= _MANY else ()):
+            # Numbers such as those of steel_304 and steel_316 are part of the class.
+            if min(numbers, default=2) <= 1 or min(sizes.values()) >= 4:
+                return labels
+            raise InputError(f"{folder}: the numbers in its file names could count images or name classes. {_REMEDY}")
+    patterns = {re.sub(r"\d+", "", stem).casefold() for stem in stems}
+    if len(stems) > 1 and (2 * len(patterns) <= len(stems) > _MANY or all(map(_CAMERA_NAME.fullmatch, stems))):
+        raise InputError(f"{folder}: the names of its {len(stems)} images do not give their classes. {_REMEDY}")
+    return stems
+
+
+def _subfolders(root: Path) -> list[Path]:
+    return [path for path in sorted(root.iterdir()) if path.is_dir() and not is_junk(path.name)]
+
+
+def _check_no_maps(classes: dict[str, list[Path]], root: Path) -> None:
+    """A folder of maps under a name that is not known must not become a texture."""
+    stems = {name: {path.stem for path in paths} for name, paths in classes.items()}
+    twins = [name for name in classes if len(classes) <= 3 and list(stems.values()).count(stems[name]) > 1]
+    maps = [name for name in twins if all(map(looks_like_a_map, classes[name][:3]))]
+    if len(maps) == 1:
+        raise InputError(
+            f"{root / maps[0]} seems to hold label maps of the images beside it. If so, name it labels; if it is a "
+            "class, rename its files."
+        )
+
+
+def _by_class(root: Path, images: Sequence[Path], problems: list[str]) -> list[Sample]:
+    depth, classes = len(root.parts), defaultdict(list)
+    for path in images:
+        classes[path.parts[depth] if len(path.parts) > depth + 1 else ""].append(path)
+    folders = _subfolders(root)
+    problems += [
+        f"{path}: no images in this class's folder. Add some, or remove it."
+        for path in folders
+        if images and path.name not in classes
+    ]
+    loose = classes.pop("", [])
+    if not classes:
+        return [
+            sample_of(path, label=label) for path, label in zip(loose, _labels_from_names(root, loose), strict=True)
+        ]
+    if len(classes) == 1 and not loose and len(folders) == 1 and (below := _subfolders(folders[0])) and len(below) > 1:
+        return _classes_in(folders[0], images, problems)  # As an archive unpacks, in a folder of its own.
+    _check_no_maps(classes, root)
+    problems += [f"{path}: it is in no class's folder. Move it into one." for path in loose]
+    spellings = defaultdict(list)
+    for name, usual in zip(classes, _one_spelling(list(classes)), strict=True):
+        spellings[usual].append(name)
+    problems += [
+        f"{root}: the classes {' and '.join(map(repr, clash))} differ only in letter case. Join or rename them."
+        for clash in spellings.values()
+        if len(clash) > 1
+    ]
+    return [sample_of(path, label=name) for name, paths in classes.items() for path in paths]
+
+
+def _classes_in(root: Path, images: Sequence[Path], problems: list[str]) -> list[Sample]:
+    """With train/ beside test/ or val/, above the classes or within each, the others are held out."""
+    splits = {folder: split_named(folder.name) for folder in _subfolders(root)}
+    if "train" not in splits.values() or (not all(splits.values()) and "test" not in splits.values()):
+        return _with_splits(_by_class(root, images, problems), root)
+    problems += [
+        f"{path}: it is in neither a train nor a test folder. Move it."
+        for path in images
+        if not splits.get(root / path.parts[len(root.parts)])
+    ]
+    return [
+        sample._replace(split=split)
+        for folder, split in splits.items()
+        if split
+        for sample in _by_class(folder, [path for path in images if path.is_relative_to(folder)], problems)
+    ]
+
+
+def _with_splits(samples: list[Sample], root: Path) -> list[Sample]:
+    def split_of(sample: Sample) -> str:
+        return next(filter(None, map(split_named, Path(sample.path).parent.relative_to(root.absolute()).parts)), "")
+
+    splits = [split_of(sample) for sample in samples]
+    has_both = {"train", "test"} <= set(splits)
+    return (
+        [sample._replace(split=split) for sample, split in zip(samples, splits, strict=True)] if has_both else samples
+    )
+
+
+def _from_sheet(sheet: Path, problems: list[str]) -> list[Sample]:
+    samples = read_sheet(sheet, problems)
+    splits, groups = (
+        [split_named(sample.split) for sample in samples],
+        _one_spelling([sample.group for sample in samples]),
+    )
+    has_both = {"train", "test"} <= set(splits)
+    problems += [
+        f"{sheet}: the split of {sample.name} must be train or test."
+        for sample, split in zip(samples, splits, strict=True)
+        if has_both and not split
+    ]
+    return [
+        sample._replace(group=group, split=split if has_both else "")
+        for sample, group, split in zip(samples, groups, splits, strict=True)
+    ]
+
+
+def _chosen_maps(root: Path, maps: Sequence[Path]) -> list[Path]:
+    """Where there are labels beside scribbles or masks, the folder named labels counts."""
+    named = [path for path in maps if "labels" in (name.lower() for name in path.relative_to(root).parent.parts)]
+    others = {parent.parent for path in named for parent in path.parents if parent.name.lower() == "labels"}
+    return [*named, *(path for path in maps if not any(parent in others for parent in path.parents))]
+
+
+def _paired(root: Path, images: Sequence[Path], maps: Sequence[Path], problems: list[str]) -> list[Sample]:
+    samples, maps = _with_splits([sample_of(path) for path in images], root), _chosen_maps(root, maps)
+    samples.sort(key=lambda sample: sample.split != "test")
+    tests = sum(sample.split == "test" for sample in samples)  # Their maps are often withheld.
+    found = companions(samples, root, maps, "label map", problems, optional=tests)
+    used = set(found)
+    problems += [
+        f"{path}: it needs exactly one image of the same name in {root}."
+        for path in maps
+        if str(path.absolute()) not in used
+    ]
+    return [sample._replace(label_map=path) for sample, path in zip(samples, found, strict=True) if path]
+
+
+def find_examples(root: Path, problems: list[str]) -> list[Sample]:
+    """Samples with a `label` each, from a sheet, class folders or file names; or else with a `label_map` each."""
+    if root.is_file() and is_image(root):
+        raise InputError(f"{root} is not a folder. Give a folder of examples.")
+    if root.is_file():
+        samples = _from_sheet(root, problems)
+    else:
+        images, maps = split_off_maps(root, list_images(root, problems))
+        samples = _paired(root, images, maps, problems) if maps else _classes_in(root, images, problems)
+    labels = _one_spelling([sample.label for sample in samples])
+    return [sample._replace(label=label) for sample, label in zip(samples, labels, strict=True)]
+
+
+def lone_class(samples: Sequence[Sample]) -> list[str]:
+    is_lone = len({sample.label for sample in samples}) == 1
+    return [f"There is only one class, {samples[0].label!r} ({samples[0].name}). Add a second one."] if is_lone else []
+
+
+def true_labels(samples: Sequence[Sample], truth: Path, problems: list[str]) -> list[Sample]:
+    """The samples with the label and group that a sheet or class folders give their path, or else their file name."""
+    known: dict[object, list[Sample]] = defaultdict(list)
+    for each in find_examples(truth, problems):
+        for key in (Path(each.path).resolve(), composed(Path(each.path).name).casefold()):
+            known[key].append(each)
+    labelled, names = [], Counter(composed(Path(sample.path).name).casefold() for sample in samples)
+    for sample in samples:
+        name = composed(Path(sample.path).name).casefold()
+        found = known[Path(sample.path).resolve()] or (known[name] if names[name] == 1 else [])
+        if len({each.label for each in found}) != 1 or not found[0].label:
+            problems.append(f"{sample.name}: it needs exactly one label in {truth}.")
+        labelled.append(sample._replace(label=found[0].label, group=found[0].group) if found else sample)
+    return labelled

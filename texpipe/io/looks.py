@@ -1,0 +1,50 @@
+"""How the pixels under a map's marks look, roughly. It decides between two readings of one map."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import ndimage
+
+from texpipe.core.arrays import to_unit
+from texpipe.io.label_maps import LabelMap
+
+_SAMPLES, _NEIGHBOURS = 200, 7
+_RADIUS = 6
+
+
+def looks(image: np.ndarray, label_map: LabelMap) -> list[np.ndarray]:
+    """For each mark, features (n, d) at some of its pixels: the level, and the change along four directions."""
+    random, features = np.random.default_rng(0), []
+    offsets = np.arange(-_RADIUS, _RADIUS + 1)
+    step = int(np.sqrt(label_map.places.size / 1e7)) + 1
+    for mark in range(len(label_map.marks)):
+        is_marked = label_map.places[::step, ::step] == mark
+        # Away from borders, where the map has room for that.
+        inside = ndimage.minimum_filter(is_marked, 5)
+        places = np.argwhere(inside if inside.sum() > _SAMPLES else is_marked) * step
+        rows, columns = (random.choice(places, _SAMPLES) if len(places) else places).T[..., None] + offsets
+        patches = to_unit(image[rows.clip(0, len(image) - 1)[:, :, None], columns.clip(0, image.shape[1] - 1)[:, None]])
+        grey = patches.mean(axis=3)
+        centre = patches[:, _RADIUS - 1 : _RADIUS + 2, _RADIUS - 1 : _RADIUS + 2].mean(axis=(1, 2))
+        changes = [np.diff(grey, axis=1), np.diff(grey, axis=2), grey[:, 2:, 2:] - grey[:, :-2, :-2]]
+        changes += [grey[:, 2:, :-2] - grey[:, :-2, 2:], grey - grey.mean(axis=(1, 2), keepdims=True)]
+        spreads = [np.sqrt(np.abs(change).mean(axis=(1, 2))) for change in changes]
+        features.append(np.column_stack([centre[:, [0, centre.shape[1] // 2, -1]], grey.mean(axis=(1, 2)), *spreads]))
+    return features
+
+
+def resemblance(known: Sequence[np.ndarray], marks: Sequence[np.ndarray]) -> np.ndarray:
+    """(marks, classes): the share of each mark's pixels whose nearest neighbours are of each known class."""
+    from scipy.spatial import KDTree
+
+    random = np.random.default_rng(0)
+    present = [index for index, each in enumerate(known) if len(each)]
+    shares = np.zeros((len(marks), len(known)))
+    if len(present) > 1:
+        points = np.concatenate([random.choice(known[index], 4 * _SAMPLES) for index in present])
+        spread = points.std(axis=0) + 1e-9
+        tree, classes = KDTree(points / spread), np.repeat(present, 4 * _SAMPLES)
+        for row, features in zip(shares, marks, strict=True):
+            votes = classes[tree.query(features / spread, _NEIGHBOURS)[1]].ravel()
+            row[:] = np.bincount(votes, minlength=len(known)) / max(len(votes), 1)
+    return shares

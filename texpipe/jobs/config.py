@@ -1,0 +1,75 @@
+"""The settings of the jobs on people's own images."""
+
+import os
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveFloat
+
+from texpipe.classification.settings import ClassifierSettings
+from texpipe.core.arrays import Margin
+from texpipe.core.device import DEVICE_PATTERN
+from texpipe.core.errors import InputError
+from texpipe.core.settings import Settings, check_choice
+from texpipe.io.classes import UNLABELLED_PATTERN
+from texpipe.segmentation.settings import SegmenterSettings
+
+SECTIONS = ("region", "classify", "segment")
+
+
+def _as_margin(value: Any) -> Any:
+    """One number for all sides, or four: top, right, bottom, left."""
+    if isinstance(value, dict):
+        return value
+    sides = value.split(",") if isinstance(value, str) else value if isinstance(value, list | tuple) else [value]
+    if len(sides) not in (1, 4) or not all(str(side).strip().isdigit() for side in sides):
+        raise ValueError("must be one whole number of pixels, or four: top,right,bottom,left")
+    return list(sides) * (4 // len(sides))
+
+
+class Region(Settings):
+    margin: Annotated[Margin, BeforeValidator(_as_margin)] | None = None
+    mask: str | None = None
+
+
+class Segment(SegmenterSettings):
+    unlabelled: Annotated[str, Field(pattern=UNLABELLED_PATTERN)] | None = None
+    truth: str | None = None
+    probabilities: bool = False
+    pixel_size: PositiveFloat | None = None
+    unit: str = "um"
+
+
+class JobConfig(Settings):
+    output: str = "results"
+    device: str = Field(default="auto", pattern=DEVICE_PATTERN)
+    seed: NonNegativeInt = 0
+    region: Region = Region()
+    classify: ClassifierSettings = ClassifierSettings()
+    segment: Segment = Segment()
+
+    @classmethod
+    def layer(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Each option that is not None, under the section that has a key of its name."""
+        sections = {name: section for section in SECTIONS for name in type(getattr(cls(), section)).model_fields}
+        layer: dict[str, Any] = {}
+        for name, value in options.items():
+            if value is None:
+                continue
+            try:
+                check_choice(name, [*sections, "output", "device", "seed"], "setting")
+            except ValueError as error:
+                raise InputError(str(error)) from None
+            place = layer.setdefault(sections[name], {}) if name in sections else layer
+            place[name] = os.fspath(value) if isinstance(value, os.PathLike) else value
+        return layer
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> Self:
+        return cls.checked(cls.layer(options))
+
+
+def files_for(stem: str, config: JobConfig) -> list[str]:
+    """What segmenting writes about one image."""
+    names = [f"labels/{stem}.png", f"overlays/{stem}.png"]
+    return [*names, f"probabilities/{stem}.h5"] if config.segment.probabilities else names

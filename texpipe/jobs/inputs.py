@@ -1,0 +1,114 @@
+"""Finding and checking a job's images before any computing. Every problem is reported, by file."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from texpipe.core.arrays import Margin
+from texpipe.core.device import thread_count, thread_map
+from texpipe.core.errors import collect
+from texpipe.core.progress import progress_bar
+from texpipe.io.files import content_digest
+from texpipe.io.folders import list_images
+from texpipe.io.images import read_picture
+from texpipe.io.label_maps import read_mask
+from texpipe.io.manifest import Sample
+from texpipe.io.pairing import companions
+from texpipe.io.regions import Region, read_sample
+
+Result = TypeVar("Result")
+
+_MAX_READERS = 4  # Bounds memory where images are huge and cores many.
+_SHARD_IMAGES = 600
+_SHARD_VALUES = 100_000_000
+
+
+def files_of(samples: Iterable[Sample]) -> list[str]:
+    return [path for sample in samples for path in (sample.path, sample.mask, sample.label_map) if path]
+
+
+class Digests(dict[str, str]):
+    """Of files' contents, so that a touched file reruns nothing and a replaced one always does."""
+
+    def __init__(self, files: Iterable[str]) -> None:
+        def digest(path: str) -> str:
+            try:
+                return content_digest(path)[:24]
+            except OSError:  # Reading it as an image will say why.
+                return ""
+
+        super().__init__((path, digest(path)) for path in dict.fromkeys(files))
+
+    def of(self, samples: Iterable[Sample]) -> list[str]:
+        return [self[path] for path in files_of(samples)]
+
+
+def matched(samples: Sequence[Sample], root: Path, role: str, problems: list[str], optional: int = 0) -> list[str]:
+    """For each sample, its namesake in the folder `root`, or `root` itself if that is a file."""
+    if root.is_file():
+        return [str(root.absolute())] * len(samples)
+    images = {sample.path for sample in samples}
+    files = [path for path in list_images(root, problems) if str(path.absolute()) not in images]
+    return companions(samples, root, files, role, problems, optional)
+
+
+def with_masks(samples: Sequence[Sample], mask: str | None, problems: list[str], cut_outs: int = 0) -> list[Sample]:
+    """Give the shared mask, or its namesake in a folder of masks, to each sample that has none of its own.
+
+    The first `cut_outs` are examples, often cut from larger images: a mask of another name or size is not theirs.
+    """
+    samples = list(samples)
+    if mask in (None, "none"):
+        return samples
+    root, bare = Path(str(mask)), [index for index, sample in enumerate(samples) if not sample.mask]
+    found = matched([samples[index] for index in bare], root, "mask", problems, sum(index < cut_outs for index in bare))
+
+    def size(path: str) -> list[int] | None:
+        picture = collect([], read_picture, path)
+        return picture and sorted(picture.pixels.shape[:2])
+
+    for index, path in zip(bare, found, strict=True):
+        if index >= cut_outs or not root.is_file() or size(samples[index].path) == size(path):
+            samples[index] = samples[index]._replace(mask=path)
+    return samples
+
+
+def shared_mask(samples: Sequence[Sample]) -> np.ndarray | None:
+    """One mask for all of several images hides a part of the instrument, such as a logo, so new images need it too."""
+    if len({sample.path for sample in samples}) < 2 or {sample.mask for sample in samples} != {samples[0].mask or None}:
+        return None
+    return read_mask(samples[0].mask, read_sample(samples[0], Margin()).frame)
+
+
+def inspect(
+    samples: Sequence[Sample],
+    read: Callable[[Sample], Region],
+    look: Callable[[Sample, Region], Result],
+    problems: list[str],
+) -> list[tuple[Sample, Result]]:
+    """Decode every image, and return what `look` makes of those that can be read."""
+    with progress_bar() as bar:
+        task = bar.add_task("reading", total=len(samples))
+
+        def attempt(sample: Sample) -> tuple[Result | None, list[str]]:
+            complaints: list[str] = []
+            result = collect(complaints, lambda: look(sample, read(sample)))
+            bar.advance(task)
+            return result, complaints
+
+        results = thread_map(attempt, samples, min(thread_count(), _MAX_READERS))
+    problems += [complaint for _, complaints in results for complaint in complaints]
+    return [(sample, result) for sample, (result, _) in zip(samples, results, strict=True) if result is not None]
+
+
+def shards(sizes: Sequence[int]) -> list[slice]:
+    """Runs of images, given their counts of values, that are each worth a job of their own."""
+    starts, total = [0], 0
+    for index, size in enumerate(sizes):
+        if index - starts[-1] == _SHARD_IMAGES or total > _SHARD_VALUES:
+            starts.append(index)
+            total = 0
+        total += size
+    return [slice(start, stop) for start, stop in zip(starts, [*starts[1:], len(sizes)], strict=True) if stop]

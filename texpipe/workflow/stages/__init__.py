@@ -1,1 +1,0 @@
-"""One function per rule. Each takes its rule's named inputs and outputs, and its settings."""
