@@ -11,9 +11,9 @@ region:
   mask: null  # An image, or a folder of them named as the inputs. Pixels where it is 0 are left out.
 
 classify:  # Also used by `features`.
-  descriptor: fused
+  descriptor: auto  # blend to classify, and fused for `features`.
   descriptor_settings: {}  # Arguments of the descriptor's class.
-  tile: auto  # A side in pixels, 0 for whole images, or auto: tiles if a class has under 5 sources.
+  tile: auto  # A side in pixels, 0 for whole images, or auto: tiles if a class has few sources.
 
 segment:
   effort: standard  # fast, standard or best

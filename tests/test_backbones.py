@@ -1,17 +1,19 @@
-"""Weights, and DINOv2 against the `transformers` library."""
+"""Weights, and the networks against the `transformers` library."""
 
 import socket
 import time
+from functools import reduce
 
 import numpy as np
 import pytest
 import torch
 from huggingface_hub import constants as hub
 from safetensors.torch import load_file, save_file
-from transformers import Dinov2Config, Dinov2Model
+from transformers import ConvNextConfig, ConvNextModel, Dinov2Config, Dinov2Model
 
 from texpipe import InputError
-from texpipe.backbones import DINOV2, REVISIONS
+from texpipe.backbones import CONVNEXT, DINOV2, REVISIONS
+from texpipe.backbones.convnext import ConvNext
 from texpipe.backbones.dinov2 import Dinov2
 from texpipe.backbones.weights import NotAtHand, Weights, locate
 from texpipe.io.store import load_h5, save_h5
@@ -37,6 +39,8 @@ def test_states_match_the_oracle(tmp_path, monkeypatch, dtype, swiglu):
     states = Dinov2(Weights.load("my/model")).states(INPUTS, [3, 1])
     expected = oracle(INPUTS, output_hidden_states=True).hidden_states
     torch.testing.assert_close(states, [expected[3], expected[1]], atol=1e-4, rtol=1e-4)
+    output = Dinov2(Weights.load("my/model")).normalised(expected[3])
+    torch.testing.assert_close(output, oracle(INPUTS).last_hidden_state)
 
 
 def test_the_default_matches_the_oracle_and_survives_compaction(pretrained):
@@ -45,6 +49,18 @@ def test_the_default_matches_the_oracle_and_survives_compaction(pretrained):
     expected = Dinov2Model.from_pretrained(locate(DINOV2).folder)(INPUTS, output_hidden_states=True).hidden_states[12]
     torch.testing.assert_close(Dinov2(weights).states(INPUTS, [12])[0], expected, atol=1e-3, rtol=1e-3)
     assert (Dinov2(weights.compact()).states(INPUTS, [12])[0] - expected).norm() < 0.1 * expected.norm()
+
+
+def test_convnext_matches_the_oracle(pretrained):
+    network, oracle = ConvNext(Weights.load(CONVNEXT)), ConvNextModel(ConvNextConfig()).eval()
+    names = {"stem.0": "embeddings.patch_embeddings", "stem.1": "embeddings.layernorm", "stages": "encoder.stages"}
+    names |= {"blocks": "layers", "conv_dw": "dwconv", ".norm": ".layernorm", "mlp.fc": "pwconv"}
+    names |= {"gamma": "layer_scale_parameter", "downsample": "downsampling_layer"}
+    tensors = network.weights.tensors("cpu")
+    renamed = {reduce(lambda key, pair: key.replace(*pair), names.items(), key): tensors[key] for key in tensors}
+    assert not oracle.load_state_dict(renamed, strict=False).unexpected_keys
+    expected = oracle(INPUTS, output_hidden_states=True).hidden_states[3]
+    torch.testing.assert_close(network.maps(INPUTS)[-1], expected, atol=1e-3, rtol=1e-3)
 
 
 def test_compact_weights_are_stored_exactly(tmp_path):

@@ -1,11 +1,8 @@
-import io
-
 import numpy as np
 import pytest
 from helpers import TEXTURES, crops, labelled_crops
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
 from scipy import ndimage
 from scipy.stats import binomtest
 from skimage import data
@@ -18,12 +15,11 @@ from sklearn.preprocessing import StandardScaler
 
 import texpipe
 from texpipe import InputError, Mixer, PyramidMixer, TextureClassifier
-from texpipe.classification.duplicates import Likeness, source_groups
-from texpipe.classification.evaluation import cross_validate, wilson_interval
-from texpipe.classification.folds import Pieces, folds
-from texpipe.classification.lda import fit_discriminant
-from texpipe.classification.tiles import Described
-from texpipe.descriptors.base import InvariantColumns
+from texpipe.classification.evaluation import cross_validate
+from texpipe.classification.folds import REPEAT, Pieces, folds
+from texpipe.classification.lda import tune_discriminant
+from texpipe.classification.tiles import Described, cut, strips_of
+from texpipe.measurement.classes import wilson_interval
 from texpipe.papers.datasets.benchmarks import cut_tiles
 
 UNSEEN, UNSEEN_LABELS = labelled_crops(64, 16, start=32)
@@ -36,7 +32,7 @@ def model():
 
 def whole_images(classes, groups=None):
     rows = np.arange(len(classes))
-    return Pieces(classes, rows if groups is None else groups, rows, 0 * rows)
+    return Pieces(classes, rows if groups is None else groups, rows, 0 * rows, 0 * rows)
 
 
 def test_it_recognises_unseen_images_without_certainty(model):
@@ -117,7 +113,7 @@ def test_training_images_on_two_scales_are_refused():
 def test_images_unlike_every_class_are_flagged(model):
     noise = np.random.default_rng(0).integers(256, size=(64, 64), dtype=np.uint8)
     assert model.is_unfamiliar([noise, data.checkerboard(), np.zeros((64, 64), np.uint8)]).all()
-    assert model.is_unfamiliar(UNSEEN).mean() < 0.1
+    assert model.is_unfamiliar(UNSEEN).mean() < 0.15  # From the other half of each photograph.
 
 
 def test_a_saved_model_predicts_the_same(model, tmp_path):
@@ -156,9 +152,11 @@ def test_evaluation_is_at_chance_when_only_the_sources_differ():
     random = np.random.default_rng(0)
     groups = np.repeat(np.arange(60), 4)
     features, classes = random.normal(size=(60, 80))[groups] + 0.1 * random.normal(size=(240, 80)), groups % 2
-    described = Described(features, *np.zeros((3, 240, 0)))
     honest, leaky = (
-        cross_validate(described, whole_images(classes, each), InvariantColumns()) for each in (groups, None)
+        cross_validate(
+            features, pieces, lambda rows, pieces=pieces: tune_discriminant(features, pieces, rows).discriminant
+        )
+        for pieces in (whole_images(classes, groups), whole_images(classes))
     )
     assert (honest.predicted == classes).mean() < 0.68 and (leaky.predicted == classes).mean() > 0.9
     assert honest.confidence.mean() < 0.68
@@ -168,7 +166,9 @@ def test_confidence_matches_accuracy_on_unbalanced_overlapping_classes():
     random = np.random.default_rng(0)
     classes = random.choice(3, 6000, p=[0.7, 0.2, 0.1])
     features = 0.2 * random.normal(size=(3, 60))[classes] + random.standard_t(5, size=(6000, 60))
-    probabilities = fit_discriminant(features[:600], whole_images(classes[:600])).probabilities(features[600:])
+    probabilities = tune_discriminant(features[:600], whole_images(classes[:600])).discriminant.probabilities(
+        features[600:]
+    )
     is_right, confidence = probabilities.argmax(axis=1) == classes[600:], probabilities.max(axis=1)
     for half in (confidence < np.median(confidence), confidence >= np.median(confidence)):
         assert confidence[half].mean() == pytest.approx(is_right[half].mean(), abs=0.05)
@@ -178,16 +178,45 @@ def test_the_interval_is_wilsons():
     np.testing.assert_allclose(wilson_interval(0.9, 40), binomtest(36, 40).proportion_ci(method="wilson"), atol=1e-4)
 
 
-def test_copies_share_a_source_and_other_images_do_not():
-    originals = crops(TEXTURES["gravel"], 128, 8)
-    Image.fromarray(originals[1]).save(jpeg := io.BytesIO(), "JPEG", quality=80)
-    resized = np.asarray(Image.fromarray(originals[3]).resize((96, 96)))
-    copies = [
-        originals[0].astype(np.uint16) * 257,
-        np.asarray(Image.open(jpeg)),
-        np.rot90(originals[2]),
-        resized,
+@given(st.integers(16, 200), st.integers(16, 200), st.integers(16, 80))
+def test_tiles_cover_the_image_and_strips_share_no_more_than_an_edge(height, width, side):
+    corners, tiles = zip(*cut(np.zeros((height, width, 1)), None, side), strict=True)
+    assert {tile.shape[:2] for tile, _ in tiles} == {(min(side, height), min(side, width))}
+    strips = strips_of(Described(None, np.zeros(len(tiles), int), np.array(corners), None), side)
+    covered = np.zeros((strips.max() + 2, height, width), bool)
+    for strip, (top, left) in zip(strips, corners, strict=True):
+        covered[strip, top : top + side, left : left + side] = True
+    assert covered.any(axis=0).all()
+    assert (covered[:REPEAT].sum(axis=0) > 1).sum() <= 2 * max(height, width)
+
+
+def test_what_lies_in_the_remainder_counts():
+    images, labels = crops(TEXTURES["gravel"], 100, 24), np.arange(24) % 2
+    images = [
+        np.vstack([image[:88], TEXTURES["brick"][at : at + 12, :100]]) if at % 2 else image
+        for at, image in enumerate(images)
     ]
-    likenesses = [Likeness.of(np.atleast_3d(image), None, True) for image in originals + copies]
-    sources = source_groups(np.zeros(12, int), [""] * 6 + ["a", "a"] + [""] * 4, likenesses)
-    assert sources.tolist() == [0, 1, 2, 3, 4, 5, 6, 6, 0, 1, 2, 3]
+    assert TextureClassifier(tile=64).fit(images[:12], labels[:12]).score(images[12:], labels[12:]) == 1
+
+
+@pytest.mark.parametrize("name", ["ssn", "cntd"])
+def test_eight_bit_methods_take_dim_images(name, tmp_path):
+    images, labels = labelled_crops(64, 8)
+    dim, unseen = ([image.astype(np.uint16) + 500 for image in each] for each in (images, UNSEEN))
+    TextureClassifier(name).fit(dim, labels).save(tmp_path / "model.h5")
+    model = texpipe.load(tmp_path / "model.h5")
+    assert model.descriptor_.value_range == pytest.approx(np.quantile(dim, [0.002, 0.998]) / 257, abs=0.04)
+    assert (
+        model.score(unseen, UNSEEN_LABELS)
+        >= TextureClassifier(name).fit(images, labels).score(UNSEEN, UNSEEN_LABELS) - 0.03
+    )
+
+
+@pytest.mark.parametrize("count", [30, 300])
+def test_the_discriminant_is_shrinkage_lda(count):
+    random, classes = np.random.default_rng(0), np.arange(count) % 3
+    features = random.normal(size=(count, 60)) @ random.normal(size=(60, 60)) + classes[:, None]
+    model = tune_discriminant(features, whole_images(classes)).discriminant
+    residuals = model.standardise(features) - model.means[classes]
+    covariance = (1 - model.shrinkage) * residuals.T @ residuals / (count - 3) + model.shrinkage * np.eye(60)
+    np.testing.assert_allclose(model.weights @ covariance, model.means, atol=1e-8)

@@ -20,7 +20,7 @@ from texpipe.descriptors.gabor import gabor_bank
 Y, X, C = np.indices((32, 32, 3))
 PATTERN = (7 * X**2 + 13 * Y**2 + 5 * X * Y + (C + 1) * (11 * X + 17 * Y) + 29 * C) % 256
 PHOTO = data.chelsea()[100:164, 150:214]
-OFFLINE = [name for name in DESCRIPTORS if name != "pretrained"]
+OFFLINE = [name for name in DESCRIPTORS if name not in ("pretrained", "blend", "auto")]
 
 
 def features(descriptor, image, mask=None):
@@ -159,6 +159,17 @@ def test_what_a_mask_hides_changes_nothing(name):
     other = np.where(mask[..., None], PHOTO, 255 - PHOTO)
     np.testing.assert_allclose(features(descriptor, other, mask), features(descriptor, PHOTO, mask), 1e-5, 1e-5)
     assert not np.allclose(features(descriptor, other), features(descriptor, PHOTO), 1e-3)
+
+
+@pytest.mark.parametrize("name", OFFLINE)
+@pytest.mark.parametrize("flat_rows", [40, 64])
+def test_rounding_noise_in_a_flat_area_changes_nothing(name, flat_rows):
+    clean = PHOTO.astype(np.float32)
+    clean[:flat_rows] = 137.3
+    noisy = clean.copy()
+    noisy[:flat_rows] += np.spacing(clean[:flat_rows]) * np.random.default_rng(0).integers(-1, 2, (flat_rows, 64, 3))
+    expected, found = make_descriptor(name, {}, "cpu").transform([clean, noisy])
+    assert np.linalg.norm(found - expected) <= 1e-3 * np.linalg.norm(expected) + 1e-9
 
 
 @pytest.mark.parametrize("descriptor", [texpipe.Mixer((9,), patch_size=5), texpipe.SST(), texpipe.VCTex()])

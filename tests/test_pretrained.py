@@ -1,5 +1,7 @@
 """The optional backbone, as a small DINOv2 with random weights in a folder."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -30,10 +32,15 @@ def test_features_are_the_mean_tokens_of_two_blocks(backbone):
     np.testing.assert_allclose(Pretrained(backbone, "cpu").transform([image])[0], expected.detach(), atol=1e-4)
 
 
-def test_a_classifier_on_it_learns_and_is_stored(backbone, tmp_path):
-    model = texpipe.TextureClassifier(Pretrained(backbone)).fit(*labelled_crops(64, 12))
-    model.save(tmp_path / "model.h5")
-    assert texpipe.load(tmp_path / "model.h5").score(*labelled_crops(64, 8, start=32)) > 0.6
+@pytest.mark.parametrize("convert", [np.asarray, lambda x: np.dstack([x.astype(np.uint16) + 500] * 5)])
+def test_a_classifier_on_it_learns_and_needs_no_folder_afterwards(backbone, tmp_path, convert):
+    (images, labels), (unseen, truth) = labelled_crops(64, 12), labelled_crops(64, 8, start=32)
+    images, unseen = [*map(convert, images)], [*map(convert, unseen)]
+    model = texpipe.TextureClassifier(Pretrained(folder := shutil.copytree(backbone, tmp_path / "copy")))
+    model.fit(images, labels).save(tmp_path / "model.h5")
+    shutil.rmtree(folder)
+    assert np.array_equal(texpipe.load(tmp_path / "model.h5").predict_proba(unseen), model.predict_proba(unseen))
+    assert model.score(unseen, truth) > 0.6
 
 
 def test_the_probe_tells_two_classes_apart_across_windows(backbone):
@@ -56,7 +63,7 @@ def test_a_segmenter_keeps_its_backbone(backbone, tmp_path):
 def test_mistakes_get_a_message(backbone, tmp_path):
     BertConfig().save_pretrained(tmp_path)
     save_file({}, tmp_path / "model.safetensors")
-    cases = [(str(tmp_path), 1, "bert model"), ("no/such", 1, "OFFLINE"), (backbone, 5, "RGB")]
+    cases = [(str(tmp_path), 1, "bert model"), ("no/such", 1, "OFFLINE")]
     for name, channels, message in [
         *cases,
         (str(tmp_path.parent), 1, "Check it"),

@@ -5,6 +5,7 @@ from .core.errors import InputError as InputError
 from .curvelet.bank import CurveletBank as CurveletBank
 from .descriptors.autoencoders import SST as SST
 from .descriptors.autoencoders import VCTex as VCTex
+from .descriptors.blend import Blend as Blend
 from .descriptors.gabor import OpponentGabor as OpponentGabor
 from .descriptors.graphs import CNTD as CNTD
 from .descriptors.graphs import SSN as SSN

@@ -6,6 +6,7 @@ import torch
 from torch.nn import functional
 
 from texpipe.backbones import DINOV2
+from texpipe.backbones.linear import linear
 from texpipe.backbones.weights import Weights
 from texpipe.core.errors import InputError
 
@@ -46,6 +47,7 @@ class Dinov2:
     def __init__(self, weights: Weights) -> None:
         self.weights = weights.select(_shapes(weights))
         self.patch: int = weights.config["patch_size"]
+        self.width: int = weights.config["hidden_size"]
         self.depth: int = weights.config["num_hidden_layers"]
 
     def _embed(self, inputs: torch.Tensor) -> torch.Tensor:
@@ -65,20 +67,20 @@ class Dinov2:
 
         normal = functional.layer_norm(state, state.shape[2:], *layer("norm1"), config["layer_norm_eps"])
         query, key, value = (
-            functional.linear(normal, *layer(f"attention.attention.{part}"))
+            linear(normal, *layer(f"attention.attention.{part}"))
             .unflatten(2, (config["num_attention_heads"], -1))
             .transpose(1, 2)
             for part in ("query", "key", "value")
         )
         attended = functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
-        change = functional.linear(attended, *layer("attention.output.dense"))
+        change = linear(attended, *layer("attention.output.dense"))
         state = state.addcmul(change, tensors[f"{block}.layer_scale1.lambda1"])
         normal = functional.layer_norm(state, state.shape[2:], *layer("norm2"), config["layer_norm_eps"])
         if config.get("use_swiglu_ffn"):
-            gate, signal = functional.linear(normal, *layer("mlp.weights_in")).chunk(2, dim=2)
-            change = functional.linear(functional.silu(gate) * signal, *layer("mlp.weights_out"))
+            gate, signal = linear(normal, *layer("mlp.weights_in")).chunk(2, dim=2)
+            change = linear(functional.silu(gate) * signal, *layer("mlp.weights_out"))
         else:
-            change = functional.linear(functional.gelu(functional.linear(normal, *layer("mlp.fc1"))), *layer("mlp.fc2"))
+            change = linear(functional.gelu(linear(normal, *layer("mlp.fc1"))), *layer("mlp.fc2"))
         return state.addcmul(change, tensors[f"{block}.layer_scale2.lambda1"])
 
     @torch.no_grad()
@@ -93,6 +95,13 @@ class Dinov2:
             if index + 1 in blocks:
                 kept[index + 1] = state
         return [kept[block] for block in blocks]
+
+    def normalised(self, state: torch.Tensor) -> torch.Tensor:
+        """The network's own output, from the last block's state."""
+        tensors, epsilon = self.weights.tensors(str(state.device)), self.weights.config["layer_norm_eps"]
+        return functional.layer_norm(
+            state, [self.width], tensors["layernorm.weight"], tensors["layernorm.bias"], epsilon
+        )
 
     def maps(self, inputs: torch.Tensor, blocks: Sequence[int]) -> list[torch.Tensor]:
         """Patch tokens (N, D, h, w) of inputs (N, 1 or 3, H, W), which are resized to whole patches."""

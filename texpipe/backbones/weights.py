@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _TENSORS, _CONFIG = "model.safetensors", "config.json"
 _HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@([\w.-]+))?")
 _PATIENCE = 5  # Seconds for the hub to answer.
-_SCALES = ":scales"
+_SCALES, _DIGEST = ":scales", "sha256:"
 
 
 class NotAtHand(InputError):
@@ -65,7 +65,13 @@ def locate(name: str | os.PathLike[str]) -> Source:
     if not ((folder / _TENSORS).is_file() and (folder / _CONFIG).is_file()):
         raise InputError(f"The backbone {name} is not a folder with {_TENSORS} and {_CONFIG}. Check it.")
     with (folder / _TENSORS).open("rb") as file:
-        return Source(folder.absolute(), f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}")
+        return Source(folder.absolute(), _DIGEST + hashlib.file_digest(file, "sha256").hexdigest())
+
+
+def pinned(name: str | os.PathLike[str]) -> str:
+    """A name for the same weights that holds in any folder and on any day."""
+    folder, revision = locate(name)
+    return str(folder) if revision.startswith(_DIGEST) else f"{str(name).partition('@')[0]}@{revision}"
 
 
 @dataclass(frozen=True, eq=False, repr=False)

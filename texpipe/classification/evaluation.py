@@ -1,28 +1,27 @@
 """How well the classifier does on sources that it has not seen."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from texpipe.classification.committee import Committee
 from texpipe.classification.folds import Pieces, folds
 from texpipe.classification.lda import unit_means
-from texpipe.classification.panel import fit_panel
-from texpipe.classification.tiles import Described
-from texpipe.descriptors.base import InvariantColumns
+from texpipe.classification.panel import Panel
 from texpipe.measurement.classes import accuracy_metrics
 
 OUTER_FOLDS = 5
 
 PROTOCOLS = {
     "grouped cross-validation": (
-        "Each image was predicted by a model that saw nothing of it, its group or its copies. "
+        "Each image was predicted by a model that saw nothing of it, its group, its copies or crops that overlap it. "
         "All settings were chosen inside the training folds."
     ),
     "area split": (
-        "At least one class has a single source, so its image was split into strips of tiles, "
-        "and each strip was predicted "
-        "from the others. This measures how well other parts of the same image are "
-        "recognised; new images may score lower. "
+        "At least one class has a single source, which was split into its images or, if it has only one, into "
+        "strips of tiles. Each part was predicted from the others, and copies and overlapping crops were set aside. "
+        "This measures how well other parts of the same source are recognised; new sources may score lower. "
         "All settings were chosen inside the training folds."
     ),
 }
@@ -37,11 +36,12 @@ class HeldOut(NamedTuple):
     unfamiliar: np.ndarray
 
 
-def cross_validate(described: Described, pieces: Pieces, columns: InvariantColumns) -> HeldOut:
+def cross_validate(features: np.ndarray, pieces: Pieces, fit: Callable[[np.ndarray], Panel | Committee]) -> HeldOut:
+    """`fit` takes the rows that it may learn from."""
     units, parts = pieces.units(), []
     for training, held_out in folds(pieces, OUTER_FOLDS):
-        model = fit_panel(described, columns, pieces, training)
-        means, rows = unit_means(described.features, held_out, units[held_out])
+        model = fit(training)
+        means, rows = unit_means(features, held_out, units[held_out])
         probabilities = model.probabilities(means)
         parts.append((rows, probabilities.argmax(axis=1), probabilities.max(axis=1), model.is_unfamiliar(means)))
     fields = [np.concatenate(field) for field in zip(*parts, strict=True)]
@@ -50,7 +50,7 @@ def cross_validate(described: Described, pieces: Pieces, columns: InvariantColum
 
 def metrics(pieces: Pieces, held_out: HeldOut, names: np.ndarray) -> dict[str, Any]:
     protocol = "area split" if pieces.in_lone_source().any() else "grouped cross-validation"
-    blocks = int(pieces.blocks().max()) + 1
+    blocks = int(pieces.take(pieces.validated()).blocks().max()) + 1
     return accuracy_metrics(pieces.classes[held_out.rows], held_out.predicted, held_out.confidence, names, blocks) | {
         "protocol": protocol,
         "protocol_description": PROTOCOLS[protocol],

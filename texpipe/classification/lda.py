@@ -1,8 +1,10 @@
 """Shrinkage LDA, with its shrinkage, confidence and range of familiarity set on held-out sources."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
@@ -15,12 +17,15 @@ _TUNING_UNITS = 1000
 _RIVALS = 30
 _KNEES = (0.03, 0.1, 0.3, 1, 3)  # As shares of the typical lead.
 _ROWS_PER_BLOCK = 4096
-# How much farther from its class than 99 % of held-out samples an image must be to count as unfamiliar.
-_FAMILIAR_MARGIN = 1.25
+_FAMILIAR_SHARE = 0.97  # An image is unfamiliar if it is farther from every class than this share of held-out ones.
 
 
 def _gaps(evidence: np.ndarray) -> np.ndarray:
     return evidence.max(axis=1, keepdims=True) - evidence
+
+
+def _log_priors(sizes: np.ndarray) -> np.ndarray:
+    return np.where(sizes > 0, np.log(np.maximum(sizes, 1)), -np.inf)
 
 
 class Discriminant(NamedTuple):
@@ -45,8 +50,11 @@ class Discriminant(NamedTuple):
         return self.standardise(features) @ self.weights.T - offsets
 
     def probabilities(self, features: np.ndarray) -> np.ndarray:
+        return self.calibrated(self.evidence(features))
+
+    def calibrated(self, evidence: np.ndarray) -> np.ndarray:
         """Real classes have heavier tails than Gaussians, so beyond `knee` a lead counts only logarithmically."""
-        return softmax(self.log_priors - self.sharpness * np.log1p(_gaps(self.evidence(features)) / self.knee), axis=1)
+        return softmax(self.log_priors - self.sharpness * np.log1p(_gaps(evidence) / self.knee), axis=1)
 
     def distances(self, features: np.ndarray) -> np.ndarray:
         """The root mean square distance (n,) to the nearest class, in within-class deviations."""
@@ -60,8 +68,10 @@ class Discriminant(NamedTuple):
         return self.distances(features) > self.familiar_distance
 
 
-def _fit_each_shrinkage(features: np.ndarray, rows: np.ndarray, classes: np.ndarray, count: int) -> list[Discriminant]:
-    """One factorisation of the scatter of `features[rows]`, whose classes are `classes[rows]`, serves all."""
+def _fit_each_shrinkage(
+    features: np.ndarray, rows: np.ndarray, classes: np.ndarray, count: int, shrinkages: Sequence[float] = SHRINKAGES
+) -> list[Discriminant]:
+    """One scatter of `features[rows]`, whose classes are `classes[rows]`, serves all."""
     blocks = np.array_split(rows, -(-len(rows) // _ROWS_PER_BLOCK))
     sizes = np.bincount(classes[rows], minlength=count)
     means = np.zeros((count, features.shape[1]))
@@ -69,7 +79,7 @@ def _fit_each_shrinkage(features: np.ndarray, rows: np.ndarray, classes: np.ndar
         shares = np.bincount(classes[block], minlength=count) / np.maximum(sizes, 1)
         means += class_means(features[block], classes[block], count) * shares[:, None]
     centre = sizes @ means / len(rows)
-    freedom = max(len(rows) - np.count_nonzero(sizes), 1)
+    freedom = max(len(rows) - int(np.count_nonzero(sizes)), 1)
 
     def residuals(block: np.ndarray) -> np.ndarray:
         return features[block] - means[classes[block]]
@@ -78,27 +88,25 @@ def _fit_each_shrinkage(features: np.ndarray, rows: np.ndarray, classes: np.ndar
     # A share of the spread between classes steadies the scale when there are few samples, or one per class.
     variances = (within + 0.1 * sizes @ np.square(means - centre) / len(rows)) / freedom
     varies = variances > np.square(1e-6 * centre) + 1e-30
-    scales = varies / np.sqrt(np.where(varies, variances, 1))
-    if len(rows) < features.shape[1]:
-        scaled = residuals(rows) * scales
-        scatter, vectors = np.linalg.eigh(scaled @ scaled.T)
-        axes = scaled.T @ vectors[:, scatter > 1e-8] / np.sqrt(scatter[scatter > 1e-8])
-        scatter = scatter[scatter > 1e-8]
-    else:
-        scatter, axes = np.linalg.eigh(
-            sum(scaled.T @ scaled for scaled in (residuals(block) * scales for block in blocks))
-        )
+    scales = 1 / np.sqrt(np.where(varies, variances, np.inf))
     standard = (means - centre) * scales
-    along = standard @ axes
-    log_priors = np.where(sizes > 0, np.log(np.maximum(sizes, 1)), -np.inf)
+    # With fewer rows than features, Woodbury's identity leaves a system of the rows' size.
+    wide = residuals(rows) * scales if len(rows) < features.shape[1] else None
+    if wide is None:
+        scatter, targets = np.zeros((len(centre), len(centre))), standard.T
+        for scaled in (residuals(block) * scales for block in blocks):
+            scatter += scaled.T @ scaled
+    else:
+        scatter, targets = wide @ wide.T, wide @ standard.T
 
     def shrunk(shrinkage: float) -> Discriminant:
-        inverse = 1 / ((1 - shrinkage) * scatter / freedom + shrinkage) - 1 / shrinkage
-        return Discriminant(
-            centre, scales, standard, standard / shrinkage + along * inverse @ axes.T, log_priors, shrinkage
-        )
+        ridge = shrinkage * freedom / (1 - shrinkage)
+        factor = cho_factor((scatter + ridge * np.eye(len(scatter))).T, overwrite_a=True, check_finite=False)
+        solved = cho_solve(factor, targets, check_finite=False).T
+        weights = (ridge * solved if wide is None else standard - solved @ wide) / shrinkage
+        return Discriminant(centre, scales, standard, weights, _log_priors(sizes), shrinkage)
 
-    return [shrunk(shrinkage) for shrinkage in SHRINKAGES]
+    return [shrunk(shrinkage) for shrinkage in shrinkages]
 
 
 def unit_means(features: np.ndarray, rows: np.ndarray, units: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -134,9 +142,15 @@ def _calibrate(evidence: np.ndarray, classes: np.ndarray, log_priors: np.ndarray
     return min(best_at(share * typical) for share in _KNEES)
 
 
-def fit_discriminant(
-    features: np.ndarray, pieces: Pieces, rows: np.ndarray | None = None, count: int = 0
-) -> Discriminant:
+class Tuned(NamedTuple):
+    """A discriminant, and how those like it did on held-out samples."""
+
+    discriminant: Discriminant
+    classes: np.ndarray = np.empty(0, int)  # (n,)
+    probabilities: np.ndarray = np.empty((0, 0))  # (n, k)
+
+
+def tune_discriminant(features: np.ndarray, pieces: Pieces, rows: np.ndarray | None = None, count: int = 0) -> Tuned:
     """Fit on `features[rows]` alone, choosing every setting by cross-validation within them.
 
     `count` is the number of classes, if `pieces` may lack the last ones.
@@ -155,12 +169,14 @@ def fit_discriminant(
             truth.append(pieces.classes[standing])
         if sum(map(len, truth)) > _TUNING_UNITS:
             break
-    final = _fit_each_shrinkage(features, rows, pieces.classes, count)
     if not truth:  # Nothing could be held out, so be cautious in both settings.
-        leads = _gaps(final[-1].evidence(features[rows]))
-        return final[-1]._replace(knee=float(np.median(np.sort(leads)[:, 1]).clip(1e-12, 1e30)))
-    classes = np.concatenate(truth)
-    fits = [_calibrate(each, classes, final[0].log_priors) for each in np.concatenate(evidence, axis=1)]
+        (final,) = _fit_each_shrinkage(features, rows, pieces.classes, count, SHRINKAGES[-1:])
+        leads = _gaps(final.evidence(features[rows]))
+        return Tuned(final._replace(knee=float(np.median(np.sort(leads)[:, 1]).clip(1e-12, 1e30))))
+    classes, evidences = np.concatenate(truth), np.concatenate(evidence, axis=1)
+    fits = [_calibrate(each, classes, _log_priors(np.bincount(own.classes, minlength=count))) for each in evidences]
     best = int(np.argmin([loss for loss, _, _ in fits]))
-    familiar = max(1, _FAMILIAR_MARGIN * float(np.quantile(np.concatenate(distances), 0.99)))
-    return final[best]._replace(sharpness=fits[best][1], knee=fits[best][2], familiar_distance=familiar)
+    (final,) = _fit_each_shrinkage(features, rows, pieces.classes, count, [SHRINKAGES[best]])
+    familiar = max(1, float(np.quantile(np.concatenate(distances), _FAMILIAR_SHARE)))
+    final = final._replace(sharpness=fits[best][1], knee=fits[best][2], familiar_distance=familiar)
+    return Tuned(final, classes, final.calibrated(evidences[best]))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from texpipe.classification.folds import Pieces
-from texpipe.classification.lda import Discriminant, fit_discriminant
+from texpipe.classification.lda import Discriminant, tune_discriminant
 from texpipe.classification.tiles import Described
 from texpipe.descriptors.base import InvariantColumns
 from texpipe.io.store import under_prefix, with_prefix
@@ -45,19 +45,17 @@ class Panel(NamedTuple):
 
 
 def _fit_invariant(described: Described, usable: int, pieces: Pieces, rows: np.ndarray) -> Discriminant:
-    """Each zoomed copy is one more image of its source."""
+    """Each zoomed copy is one more sample, which goes where its original does."""
     views = np.concatenate([described.features[rows, None, :usable], described.zoomed[rows, :, :usable]], axis=1)
-    copies = pieces.take(np.repeat(rows, views.shape[1]))
-    copies = copies._replace(images=copies.images * views.shape[1] + np.tile(np.arange(views.shape[1]), len(rows)))
-    return fit_discriminant(views.reshape(-1, usable), copies, count=int(pieces.classes.max()) + 1)
+    copies = pieces.take(np.repeat(rows, views.shape[1]))._replace(zooms=np.tile(np.arange(views.shape[1]), len(rows)))
+    return tune_discriminant(views.reshape(-1, usable), copies, count=int(pieces.classes.max()) + 1).discriminant
 
 
-def fit_panel(described: Described, columns: InvariantColumns, pieces: Pieces, rows: np.ndarray | None = None) -> Panel:
+def fit_panel(described: Described, columns: InvariantColumns, pieces: Pieces, rows: np.ndarray) -> Panel:
     """Fit on the given rows alone."""
     features = described.features
-    rows = np.arange(len(features)) if rows is None else rows
     if columns.usable < columns.total:
         features = features.copy()
         features[:, columns.usable : columns.total] = 0  # What does not vary gets no weight.
     invariant = _fit_invariant(described, columns.usable, pieces, rows) if columns.total else None
-    return Panel(fit_discriminant(features, pieces, rows), invariant)
+    return Panel(tune_discriminant(features, pieces, rows).discriminant, invariant)

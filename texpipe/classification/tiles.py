@@ -5,12 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from texpipe.classification.folds import REPEAT
 from texpipe.core.device import prefetch, resolve_device
 from texpipe.core.intensity import Profile, bounding_box
+from texpipe.core.tiling import Window, tiles
 from texpipe.descriptors.base import Descriptor
 
 _BATCH_VALUES = 1 << 23
-_MAX_TILES = 1024
+# An even sample of a huge image's tiles describes it as well as all of them would.
+_MOST_TILES, _MOST_COSTLY_TILES = 1024, 128
+SLIGHT_OVERLAP = 2  # Pixels, as when an odd side is halved.
 
 Masked = tuple[np.ndarray, np.ndarray | None]
 
@@ -27,64 +31,81 @@ class Described(NamedTuple):
     zoomed: np.ndarray
 
 
-def _starts(length: int, side: int) -> range:
-    return range(length % side // 2, length - side + 1, side) if length >= side else range(1)
+def _windows(shape: tuple[int, ...], side: int, centred: bool) -> Iterator[Window]:
+    """Squares row by row, the last of which end at the image's edge; if `centred`, only those that fit side by side."""
+    insets = [length % side // 2 if centred and length > side else 0 for length in shape[:2]]
+    covered = tuple(max(length, side) for length in shape[:2])
+    for tile in tiles(covered, side, remainder="drop" if centred else "short"):
+        rows, columns = (
+            slice(place.stop - side + inset, place.stop + inset)
+            for place, inset in zip(tile.place, insets, strict=True)
+        )
+        yield rows, columns
 
 
-def cut(image: np.ndarray, mask: np.ndarray | None, side: int) -> list[tuple[tuple[int, int], Masked]]:
-    """Tiles that do not overlap and are at least half kept, with their corners; the whole kept area if `side` is 0."""
+def cut(
+    image: np.ndarray, mask: np.ndarray | None, side: int, most: int = _MOST_TILES, centred: bool = False
+) -> list[tuple[tuple[int, int], Masked]]:
+    """Tiles that are at least half kept, with their corners; the whole kept area if `side` is 0."""
     box = bounding_box(mask)
     image, mask = image[box], None if mask is None else mask[box]
-    origin = (box[0].start or 0, box[1].start or 0)
-    tiles = []
-    for top in _starts(len(image), side) if side else ():
-        for left in _starts(image.shape[1], side):
-            window = (slice(top, top + side), slice(left, left + side))
-            if mask is None or mask[window].mean() >= 0.5:
-                tiles.append(
-                    (
-                        (origin[0] + top, origin[1] + left),
-                        (image[window], None if mask is None else mask[window]),
-                    )
-                )
-    # An even sample of a huge image's tiles describes it as well as all of them would.
-    chosen = np.linspace(0, len(tiles) - 1, min(len(tiles), _MAX_TILES)).astype(int)
-    return [tiles[index] for index in chosen] or [(origin, (image, mask))]
-
-
-def _batches(images: Iterable[Masked], side: int) -> Iterator[list[tuple[int, tuple[int, int], Masked]]]:
-    batch, size = [], 0
-    for index, (image, mask) in enumerate(images):
-        for corner, tile in cut(image, mask, side):
-            batch.append((index, corner, tile))
-            if (size := size + tile[0].size) > _BATCH_VALUES:
-                yield batch
-                batch, size = [], 0
-    if batch:
-        yield batch
+    top, left = box[0].start or 0, box[1].start or 0
+    kept = [
+        each
+        for each in (_windows(image.shape, side, centred) if side else ())
+        if mask is None or mask[each].mean() >= 0.5
+    ]
+    chosen = (kept[index] for index in np.linspace(0, len(kept) - 1, min(len(kept), most), dtype=int))
+    return [
+        ((top + each[0].start, left + each[1].start), (image[each], None if mask is None else mask[each]))
+        for each in chosen
+    ] or [((top, left), (image, mask))]
 
 
 def describe(
-    images: Iterable[Masked], descriptor: Descriptor, profile: Profile, side: int, for_training: bool = False
+    images: Iterable[Masked],
+    descriptor: Descriptor,
+    profile: Profile,
+    side: int,
+    for_training: bool = False,
+    centred: bool = False,
 ) -> Described:
-    """Features of images (H, W, C) with their masks, holding only a batch of them in memory at a time."""
+    """Features of images (H, W, C) with their masks, holding only a batch of them in memory at a time.
+
+    Models of formats 1 and 2 were fitted on `centred` tiles, which leave out what does not divide.
+    """
+    most = _MOST_COSTLY_TILES if descriptor.prefers_whole else _MOST_TILES
+
+    def batches() -> Iterator[list[tuple[int, tuple[int, int], Masked]]]:
+        batch, size = [], 0
+        for index, (image, mask) in enumerate(images):
+            for corner, tile in cut(image, mask, side, most, centred):
+                batch.append((index, corner, tile))
+                if (size := size + tile[0].size) > _BATCH_VALUES:
+                    yield batch
+                    batch, size = [], 0
+        if batch:
+            yield batch
+
     parts = []
-    batches = _batches(images, side)
-    for batch in batches if resolve_device(descriptor.device) == "cpu" else prefetch(batches):
-        indices, corners, tiles = zip(*batch, strict=True)
-        pixels, masks = [profile.conform(tile) for tile, _ in tiles], [mask for _, mask in tiles]
-        features = descriptor.transform(pixels, masks).astype(np.float32)
-        zoomed = descriptor.zoomed(pixels, masks) if for_training else np.empty((len(tiles), 0, 0))
+    for batch in batches() if resolve_device(descriptor.device) == "cpu" else prefetch(batches()):
+        indices, corners, pieces = zip(*batch, strict=True)
+        pixels, masks = [profile.conform(tile) for tile, _ in pieces], [mask for _, mask in pieces]
+        features = descriptor.describe(pixels, masks).astype(np.float32)
+        zoomed = descriptor.zoomed(pixels, masks) if for_training else np.empty((len(pieces), 0, 0))
         parts.append((features, indices, corners, zoomed.astype(np.float32)))
     return Described(*(np.concatenate(field) for field in zip(*parts, strict=True)))
 
 
-def strips_of(described: Described) -> np.ndarray:
-    """Each tile's row in its image, or its column if the image has more of those."""
+def strips_of(described: Described, side: int) -> np.ndarray:
+    """Each tile's row in its image, or its column if the image has more of those; REPEAT if that overlaps another."""
+
+    def along(starts: np.ndarray) -> np.ndarray:
+        edges, strips = np.unique(starts, return_inverse=True)
+        return np.where((np.diff(edges, prepend=-side) < side - SLIGHT_OVERLAP)[strips], REPEAT, strips)
+
     strips = np.zeros(len(described.images), int)
     for rows in np.split(np.arange(len(strips)), np.flatnonzero(np.diff(described.images)) + 1):
         if len(rows) > 1:
-            strips[rows] = max(
-                (np.unique(axis, return_inverse=True)[1] for axis in described.corners[rows].T), key=np.max
-            )
+            strips[rows] = max(map(along, described.corners[rows].T), key=np.max)
     return strips

@@ -1,6 +1,8 @@
 """Texture descriptors, by name. Listing them does not import them."""
 
 DESCRIPTORS = {
+    "blend": "texpipe.descriptors.blend:Blend",
+    "auto": "texpipe.descriptors.blend:Blend",  # The default, for which `features` gives "fused".
     "fused": "texpipe.descriptors.mixer.pyramid:Fused",
     "invariants": "texpipe.descriptors.invariants:Invariants",
     "pyramid_mixer": "texpipe.descriptors.mixer.pyramid:PyramidMixer",
@@ -24,4 +26,4 @@ RIVALS = {
     "lpq": "LPQ",
     "opponent_gabor": "Opponent-Gabor",
 }
-DEFAULT_DESCRIPTOR = "fused"
+DEFAULT_DESCRIPTOR = "auto"

@@ -1,13 +1,17 @@
 """Descriptors that treat pixels as the vertices of a network: SSN and CNTD."""
 
 import math
+from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
 from scipy.special import entr
+from sklearn.base import clone
 
 from texpipe.core.compiled import compiled
-from texpipe.descriptors.base import PerChannel, PerImage
+from texpipe.descriptors.base import Descriptor, Examples, PerImage
+from texpipe.descriptors.colours import stretched, value_range
+from texpipe.descriptors.rounding import noise_level
 
 _DEGREE_BINS = (5, 8, 16, 20, 32, 32)  # By radius.
 _CNTD_RADIUS, _FIRST_THRESHOLD, _THRESHOLD_STEP, _THRESHOLDS = 3, 0.005, 0.015, 36
@@ -20,7 +24,9 @@ def _offsets(above: int, up_to: int) -> np.ndarray:
 
 
 @compiled
-def _add_links(own: np.ndarray, other: np.ndarray, kept: np.ndarray, offsets: np.ndarray, maps: np.ndarray) -> None:
+def _add_links(
+    own: np.ndarray, other: np.ndarray, kept: np.ndarray, offsets: np.ndarray, noise: float, maps: np.ndarray
+) -> None:
     """Add to maps (3, H, W) the in-degree, in-strength and out-strength that `own` has from `other`, unscaled."""
     height, width = own.shape
     one = np.float32(1)
@@ -36,6 +42,7 @@ def _add_links(own: np.ndarray, other: np.ndarray, kept: np.ndarray, offsets: np
             degree, incoming, outgoing = maps[0, row, first:], maps[1, row, first:], maps[2, row, first:]
             for x in range(len(centres)):
                 rise = centres[x] - neighbours[x]
+                rise = rise if abs(rise) > noise else np.float32(0)
                 weight = ((abs(rise) + one) * factor - one) * present[x]
                 degree[x] += present[x] * np.float32(rise >= 0)
                 incoming[x] += weight * np.float32(rise >= 0)
@@ -65,15 +72,33 @@ def _statistics(values: np.ndarray, bins: int, unit: float) -> np.ndarray:
     return np.array([mean, deviation, energy, entropy, third / second**1.5, fourth / second**2])
 
 
-class SSN(PerImage):
+class _EightBit(PerImage):
+    """A method for values from 0 to 255, to which it maps `value_range`. A classifier sets that from its examples."""
+
+    value_range: Sequence[float] | None
+
+    def suited(self, examples: Examples) -> Descriptor:
+        return clone(self).set_params(value_range=self.value_range or value_range(examples.pixels))
+
+    def _planes(self, image: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.float32]:
+        """The mapped channels (C, H, W), and their rounding noise."""
+        planes = np.ascontiguousarray(stretched(image, self.value_range).transpose(2, 0, 1), np.float32)
+        return planes, np.float32(noise_level(image, mask) * 255 / np.ptp(self.value_range or (0, 255)))
+
+
+class SSN(_EightBit):
     """The spatio-spectral network (Scabini, Ribas and Bruno 2020), for values from 0 to 255.
 
     Six statistics of three maps, per radius from 1 to 6, network (within and between channels) and channel.
     There are 648 features for RGB, and 108 for grey.
     """
 
+    def __init__(self, device: str = "auto", value_range: Sequence[float] | None = None) -> None:
+        self.device = device
+        self.value_range = value_range
+
     def _describe_one(self, image: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        planes, kept = np.ascontiguousarray(image.transpose(2, 0, 1), np.float32), mask.astype(np.float32)
+        (planes, noise), kept = self._planes(image, mask), mask.astype(np.float32)
         places = slice(None) if mask.all() else mask.ravel()
         maps, features = np.empty((3, *mask.shape), np.float32), []
         networks = (False, True)[: len(planes)]
@@ -85,14 +110,16 @@ class SSN(PerImage):
                 maps[:] = 0
                 for index, other in enumerate(planes):
                     if (index != channel) == is_between:
-                        _add_links(own, other, kept, offsets, maps)
+                        _add_links(own, other, kept, offsets, noise, maps)
                 for values, factor, unit in zip(maps, (1, 10, 10), (1.0, heaviest, heaviest), strict=True):
                     features.append(_statistics(values.ravel()[places], bins * factor, unit))
         return np.concatenate(features)
 
 
 @compiled
-def _degree_counts(channel: np.ndarray, mask: np.ndarray, offsets: np.ndarray, signed: bool) -> np.ndarray:
+def _degree_counts(
+    channel: np.ndarray, mask: np.ndarray, offsets: np.ndarray, noise: float, signed: bool
+) -> np.ndarray:
     """How many kept pixels have each degree, at each threshold: (thresholds, neighbours + 1)."""
     height, width = channel.shape
     counts = np.zeros((_THRESHOLDS, len(offsets) + 1), np.int64)
@@ -104,7 +131,7 @@ def _degree_counts(channel: np.ndarray, mask: np.ndarray, offsets: np.ndarray, s
             distance = (down**2 + across**2) / (2 * _CNTD_RADIUS**2)
             for x in range(max(-across, 0), min(width - across, width) if 0 <= row + down < height else 0):
                 difference = channel[row, x] - channel[row + down, x + across]
-                weight = distance + (difference if signed else abs(difference)) / 510
+                weight = distance + ((difference if signed else abs(difference)) - noise) / 510
                 first = min(max((weight - _FIRST_THRESHOLD) / _THRESHOLD_STEP + 1 - 1e-9, 0), _THRESHOLDS)
                 joining[int(first), x] += mask[row + down, x + across]
         for threshold in range(_THRESHOLDS):
@@ -114,20 +141,22 @@ def _degree_counts(channel: np.ndarray, mask: np.ndarray, offsets: np.ndarray, s
     return counts
 
 
-class CNTD(PerChannel):
+class CNTD(_EightBit):
     """The complex network descriptor (Backes, Casanova and Bruno 2013), for values from 0 to 255.
 
     Per channel, the energy, entropy and contrast of the degree distribution at 36 thresholds. With `signed`, links
     are weighted by the signed difference, as the authors' feature files suggest; otherwise by its magnitude.
     """
 
-    def __init__(self, signed: bool = True, device: str = "auto") -> None:
+    def __init__(self, signed: bool = True, device: str = "auto", value_range: Sequence[float] | None = None) -> None:
         self.signed = signed
         self.device = device
+        self.value_range = value_range
 
-    def _describe_channel(self, channel: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        offsets = _offsets(0, _CNTD_RADIUS**2)
-        counts = _degree_counts(np.ascontiguousarray(channel, np.float32), mask, offsets, bool(self.signed))
-        shares = counts / mask.sum()
-        contrast = shares @ np.arange(1, len(offsets) + 2) ** 2
-        return np.concatenate([np.square(shares).sum(axis=1), entr(shares).sum(axis=1), contrast])
+    def _describe_one(self, image: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        (planes, noise), offsets, features = self._planes(image, mask), _offsets(0, _CNTD_RADIUS**2), []
+        for plane in planes:
+            shares = _degree_counts(plane, mask, offsets, noise, bool(self.signed)) / mask.sum()
+            contrast = shares @ np.arange(1, len(offsets) + 2) ** 2
+            features += [np.square(shares).sum(axis=1), entr(shares).sum(axis=1), contrast]
+        return np.concatenate(features)

@@ -12,6 +12,7 @@ from texpipe.core.settings import Odd, Settings
 from texpipe.descriptors.bands import band_rows, padded_band
 from texpipe.descriptors.base import PerChannel
 from texpipe.descriptors.levels import with_whole_windows
+from texpipe.descriptors.rounding import noise_level
 
 _BAND_PIXELS = 4096
 _CORRELATION = 0.9
@@ -53,19 +54,20 @@ class LPQ(PerChannel):
     def _describe_channel(self, channel: np.ndarray, mask: np.ndarray) -> np.ndarray:
         window = _LpqSettings.checked(self.settings()).window
         image, mask = with_whole_windows(channel[..., None], mask, window // 2)
-        counts = np.zeros(256)
+        counts, filters = np.zeros(256), _phase_filters(window)
+        least = 1e-9 + noise_level(channel, mask) * np.abs(filters).sum(axis=1, keepdims=True)
         for rows in band_rows(mask.shape, _BAND_PIXELS):
             band = padded_band(image, rows, window)[..., 0].astype(float)
             patches = sliding_window_view(band, mask[rows].shape).reshape(window**2, -1)
             # The filters sum to 0, and without the centre a flat patch gives exactly that.
-            bits = _phase_filters(window) @ (patches - patches[window**2 // 2]) > 1e-9
+            bits = filters @ (patches - patches[window**2 // 2]) > least
             codes = (bits.view(np.uint8) << np.arange(8, dtype=np.uint8)[:, None]).sum(axis=0, dtype=np.uint8)
             counts += np.bincount(codes[mask[rows].ravel()], minlength=256)
         return counts / counts.sum()
 
 
 @compiled
-def _ring_differences(padded: np.ndarray, row: int, radius: int, differences: np.ndarray) -> None:
+def _ring_differences(padded: np.ndarray, row: int, radius: int, noise: float, differences: np.ndarray) -> None:
     """Fill (points, W) with a row's neighbours on the circle, less their centres. The margin is radius + 1."""
     margin = radius + 1
     for point in range(len(differences)):
@@ -77,7 +79,8 @@ def _ring_differences(padded: np.ndarray, row: int, radius: int, differences: np
         for x in range(differences.shape[1]):
             first = upper[x] - centres[x] + across * (upper[x + 1] - upper[x])
             second = lower[x] - centres[x] + across * (lower[x + 1] - lower[x])
-            differences[point, x] = first + down * (second - first)
+            difference = first + down * (second - first)
+            differences[point, x] = difference if abs(difference) > noise else 0.0
 
 
 @cache
@@ -90,23 +93,23 @@ def _uniform_labels(points: int) -> np.ndarray:
 
 @compiled
 def _joint_counts(
-    padded: np.ndarray, mask: np.ndarray, level: float, points: int, radius: int, labels: np.ndarray
+    padded: np.ndarray, mask: np.ndarray, level: float, noise: float, points: int, radius: int, labels: np.ndarray
 ) -> np.ndarray:
     differences, total = np.empty((points, mask.shape[1])), 0.0
     for row in range(len(mask)):
-        _ring_differences(padded, row, radius, differences)
+        _ring_differences(padded, row, radius, noise, differences)
         for point, x in np.ndindex(differences.shape):
             total += abs(differences[point, x]) * mask[row, x]
     threshold = total / (points * mask.sum())
     counts = np.zeros((2, points + 2, points + 2))
     for row in range(len(mask)):
-        _ring_differences(padded, row, radius, differences)
+        _ring_differences(padded, row, radius, noise, differences)
         for x in range(mask.shape[1]):
             signs = magnitudes = 0
             for point in range(points):
                 signs |= (differences[point, x] > -1e-9) << point
                 magnitudes |= (abs(differences[point, x]) >= threshold) << point
-            is_bright = padded[row + radius + 1, x + radius + 1] >= level
+            is_bright = padded[row + radius + 1, x + radius + 1] >= level - noise
             counts[int(is_bright), labels[magnitudes], labels[signs]] += mask[row, x]
     return counts
 
@@ -129,5 +132,6 @@ class CLBP(PerChannel):
             np.pad(image[..., 0].astype(np.float32), ring.radius + 1, "edge"),
             channel.mean(where=mask, dtype=float),
         )
-        counts = _joint_counts(padded, inner, level, ring.points, ring.radius, _uniform_labels(ring.points))
+        noise = noise_level(channel, mask)
+        counts = _joint_counts(padded, inner, level, noise, ring.points, ring.radius, _uniform_labels(ring.points))
         return counts.ravel() / counts.sum()

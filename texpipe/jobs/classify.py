@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texpipe.classification.classifier import TextureClassifier
-from texpipe.classification.duplicates import Likeness, source_groups
+from texpipe.classification.duplicates import Likeness, find_sources
 from texpipe.classification.evaluation import metrics
 from texpipe.classification.plan import Plan, plan_training
 from texpipe.classification.settings import ClassifierSettings
@@ -48,17 +48,11 @@ def _look(_: Sample, region: Region) -> tuple[Facts, Likeness]:
 
 
 def _lone_sources(samples: Sequence[Sample], facts: Sequence[Facts], plan: Plan) -> list[str]:
-    problems = []
-    for index, name in enumerate(plan.names.tolist()):
-        members = np.flatnonzero(plan.classes == index).tolist()
-        can_split = plan.tile and any(max(facts[member][:2]) >= 2 * plan.tile for member in members)
-        if len(set(plan.sources[members])) == 1 and not can_split:
-            problems.append(
-                f"{samples[members[0]].name}: class {name!r} has a lone source (one image, group, or set of copies or "
-                "overlapping crops), which is not cut into tiles. Add another image, or pass a --tile of at "
-                "most half its side."
-            )
-    return problems
+    return [
+        f"{samples[at].name}: class {samples[at].label!r} has a lone source (one image, or a set of copies or "
+        "overlapping crops), which is not cut into tiles. Add another image, or pass a --tile of at most half its side."
+        for at in plan.unsplittable(facts)
+    ]
 
 
 def check(_: Path, samples: list[Sample], margin: Margin, settings: ClassifierSettings, problems: list[str]) -> Checked:
@@ -74,7 +68,8 @@ def check(_: Path, samples: list[Sample], margin: Margin, settings: ClassifierSe
     samples, facts, likenesses = map(list, zip(*usable, strict=True))
     count = sum(sample.split != "test" for sample in samples)
     labels, groups = [sample.label for sample in samples], [sample.group for sample in samples]
-    plan = plan_training(facts[:count], likenesses[:count], labels[:count], groups[:count], settings.tile)
+    descriptor = make_descriptor(settings.descriptor, settings.descriptor_settings, "cpu")
+    plan = plan_training(facts[:count], likenesses[:count], labels[:count], groups[:count], settings.tile, descriptor)
     sizes = [each.size for each in facts]
     if count == len(samples):
         refuse(problems + _lone_sources(samples, facts, plan))
@@ -83,7 +78,7 @@ def check(_: Path, samples: list[Sample], margin: Margin, settings: ClassifierSe
         f"The class {name!r} is only among the test images. Add training images of it."
         for name in set(labels) - set(labels[:count])
     ]
-    sources = source_groups(np.unique(labels, return_inverse=True)[1], groups, likenesses)
+    sources = find_sources(np.unique(labels, return_inverse=True)[1], groups, likenesses)[0]
     tested = np.where(np.isin(sources[count:], sources[:count]), -1, sources[count:])
     refuse(
         problems
@@ -173,7 +168,9 @@ def plan_classify(
     checked = workspace.now(check, digests.of(training + tests), samples=training + tests, problems=problems, **common)
     plan, sizes, test_sources = record_of(checked, Checked)
     # Without the lists that grow with the set, a shard stays valid while other shards change.
-    bare = plan._replace(names=plan.names[:0], classes=plan.classes[:0], sources=plan.sources[:0])
+    bare = plan._replace(
+        names=plan.names[:0], classes=plan.classes[:0], sources=plan.sources[:0], repeats=plan.repeats[:0]
+    )
     parts = [
         workspace.add(
             describe,

@@ -19,7 +19,7 @@ _SHARD = "described.h5"
 
 def shard_needs(sizes: Sequence[int]) -> Needs:
     """For images with these counts of values."""
-    return Needs(1300 + 24e-6 * max(sizes), 10 + 1e-7 * sum(sizes), 4, can_use_gpu=True)
+    return Needs(1800 + 24e-6 * max(sizes), 10 + 0.05 * len(sizes) + 5e-7 * sum(sizes), 4, can_use_gpu=True)
 
 
 def masked_images(samples: Sequence[Sample], margin: Margin) -> Iterator[Masked]:

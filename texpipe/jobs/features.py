@@ -21,7 +21,7 @@ from texpipe.jobs.steps import PRODUCTS, Needs, Workspace, record_of
 
 
 def _descriptor(settings: ClassifierSettings, device: str = "cpu") -> Descriptor:
-    return make_descriptor(settings.descriptor, settings.descriptor_settings, device)
+    return make_descriptor(settings.exported_descriptor, settings.descriptor_settings, device)
 
 
 def _tile(settings: ClassifierSettings) -> int:

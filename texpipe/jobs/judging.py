@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from texpipe.classification.duplicates import Likeness, source_groups
+from texpipe.classification.duplicates import Likeness, find_sources
 from texpipe.core.arrays import Array, Margin
 from texpipe.core.errors import InputError, refuse
 from texpipe.core.intensity import Facts
@@ -172,9 +172,8 @@ def plan_prediction(
     sources = []
     if has_truth:
         classes = np.unique([sample.label for sample in samples], return_inverse=True)[1]
-        sources = source_groups(
-            classes, [sample.group for sample in samples], [each for _, each in seen if each]
-        ).tolist()
+        likenesses = [each for _, each in seen if each]
+        sources = find_sources(classes, [sample.group for sample in samples], likenesses)[0].tolist()
     digest = digests[str(model)]
     plan_judging(
         workspace,

@@ -34,4 +34,5 @@ def compress(summaries: Sequence[np.ndarray]) -> np.ndarray:
     deviation = np.sqrt((second + shift * shift).mean(axis=0))
     varies = deviation > np.maximum(1e-9 * np.abs(mean), 1e-70)
     unit = np.where(varies, deviation, 1)
-    return np.concatenate([mean, deviation, varies * third / unit**3, varies * (fourth / unit**4 - 3)], axis=-1)
+    skewness, kurtosis = np.where(varies, third / unit**3, 0), np.where(varies, fourth / unit**4 - 3, 0)
+    return np.concatenate([mean, deviation, skewness, kurtosis], axis=-1)
