@@ -49,6 +49,14 @@ def save(path, pixels, **options):
     return path
 
 
+def paletted(path, indices, colours):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    image = Image.fromarray(indices.astype(np.uint8))
+    image.putpalette(np.array(colours, np.uint8).tobytes())
+    image.save(path)
+    return path
+
+
 def crops(texture, side, count, start=0):
     """Squares that do not overlap, row by row."""
     corners = (divmod(index, 512 // side) for index in range(start, start + count))

@@ -2,27 +2,30 @@ import ast
 import subprocess
 import sys
 import tomllib
+from types import SimpleNamespace
 
 import pytest
 import yaml
 from helpers import ROOT
 
 from texpipe import InputError
-from texpipe.workflow import code_hash
+from texpipe.workflow import code_hash, params
 from texpipe.workflow.config import parse_assignment
 from texpipe.workflow.reproduction import Config, load_config
 
 LAYERS = [
     {"cli", "__main__"},
+    {"paint"},
     {"workflow"},
     {"jobs"},
     {"papers"},
     {"report"},
-    {"classification", "segmentation"},
+    {"classification", "segmentation", "defects"},
     {"measurement"},
-    {"descriptors", "curvelet"},
-    {"backbones"},
+    {"descriptors", "curvelet", "backbones"},
     {"io"},
+    {"core"},
+    {"version", "__init__"},
 ]
 
 
@@ -73,14 +76,29 @@ def test_overrides_keep_their_neighbours_and_convert_types():
 
 
 def test_imports_run_one_way():
-    def depth(name):
-        return next((index for index, layer in enumerate(LAYERS) if name in layer), len(LAYERS))
-
+    depth = {name: index for index, layer in enumerate(LAYERS) for name in layer}
+    # Each may be imported only down to this package.
+    lowest = {"snakemake": "workflow", "matplotlib": "report"}
     for path in (ROOT / "texpipe").rglob("*.py"):
         package = path.relative_to(ROOT / "texpipe").parts[0].removesuffix(".py")
         for node in ast.walk(ast.parse(path.read_text())):
-            if isinstance(node, ast.ImportFrom) and (node.module or "").startswith("texpipe."):
-                assert depth(node.module.split(".")[1]) >= depth(package), f"{path} imports {node.module}"
+            modules = [node.module or ""] if isinstance(node, ast.ImportFrom) else []
+            for module in modules + [alias.name for alias in (node.names if isinstance(node, ast.Import) else ())]:
+                if module.startswith("texpipe."):
+                    assert depth[module.split(".")[1]] >= depth[package], f"{path} imports {module}"
+                assert depth[package] <= depth[lowest.get(module.split(".")[0], "version")], f"{path} imports {module}"
+                assert package != "jobs" or not module.startswith("texpipe.papers"), path
+
+
+@pytest.mark.parametrize(
+    ("device", "is_local", "expected"), [("auto", True, 1), ("auto", False, 0), ("cuda", False, 1), ("cpu", True, 0)]
+)
+def test_a_card_in_this_machine_makes_no_cluster_job_ask_for_one(monkeypatch, device, is_local, expected):
+    monkeypatch.setattr(params, "has_cuda_driver", lambda: True)
+    workflow = SimpleNamespace(global_resources={"gpu": 1}, local_exec=True)
+    request = params.gpu_request(workflow, device)
+    workflow.local_exec = is_local
+    assert request(None) == expected
 
 
 def test_planning_loads_no_torch():

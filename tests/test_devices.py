@@ -4,7 +4,8 @@ import numpy as np
 import torch
 from helpers import TEXTURES
 
-from texpipe import CurveletBank
+from texpipe import CurveletBank, InputError
+from texpipe.core import device
 from texpipe.curvelet import CurveletFeatures
 from texpipe.curvelet.settings import Energy
 from texpipe.segmentation.examples import index_examples
@@ -38,3 +39,15 @@ def test_the_segmenters_mosaics_training_and_scores_stay_on_their_device():
     network.loss(inputs, labels).backward()
     assert all(parameter.grad.is_meta for parameter in network.parameters())
     assert settle(*evidence_of([network.eval()], None, inputs[0]), 0).is_meta
+
+
+def test_a_card_that_this_torch_cannot_run_is_passed_over(monkeypatch):
+    def ones(*_, **__):
+        raise RuntimeError("CUDA error: no kernel image is available for execution on the device")
+
+    monkeypatch.setattr(device, "_cuda_devices", lambda: 1)
+    monkeypatch.setattr(device, "_runs_kernels", device._runs_kernels.__wrapped__)
+    monkeypatch.setattr(torch, "ones", ones)
+    assert device.resolve_device("auto") == "cpu"
+    with pytest.raises(InputError, match="cannot run on 'cuda'"):
+        device.resolve_device("cuda")

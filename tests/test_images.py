@@ -6,7 +6,9 @@ from helpers import save
 from PIL import Image, ImageOps
 
 from texpipe import InputError, read_image
-from texpipe.io import images
+from texpipe.core.arrays import as_masks
+from texpipe.core.intensity import Facts, training_problems
+from texpipe.io.files import is_image
 
 RANDOM = np.random.default_rng(0)
 RGB = RANDOM.integers(256, size=(20, 30, 3), dtype=np.uint8)
@@ -64,9 +66,123 @@ def test_palettes_are_applied(tmp_path, suffix):
     assert_reads_as(tmp_path / f"a.{suffix}", np.asarray(paletted.convert("RGB")))
 
 
-def test_alpha_becomes_a_mask(tmp_path):
-    picture = images.read_picture(save(tmp_path / "a.png", np.dstack([GREY, (GREY > 99) * np.uint8(255)])))
-    assert np.array_equal(picture.pixels, GREY) and np.array_equal(picture.opaque, GREY > 99)
+KEPT = np.arange(600).reshape(20, 30) % 7 > 1
+
+
+def nodata(value):
+    return {"extratags": [(42113, "s", 0, value)]}
+
+
+def with_gdal_mask(path):
+    with tifffile.TiffWriter(path) as file:
+        file.write(RGB, metadata=None)
+        file.write(KEPT, photometric="mask", subfiletype=4, metadata=None)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda path: save(path, np.dstack([GREY, KEPT * np.uint8(255)]), format="PNG"),
+        lambda path: tifffile.imwrite(path, np.dstack([RGB, KEPT * np.uint8(255)])),
+        lambda path: tifffile.imwrite(
+            path, (RGB * [0, 1, 1] | [0, 1, 0]).astype(np.uint8) * KEPT[..., None], **nodata("0")
+        ),
+        lambda path: tifffile.imwrite(
+            path,
+            np.where(KEPT[..., None] | [1, 0, 1], RGB.astype(np.int16), -9999),
+            photometric="rgb",
+            **nodata("-9999"),
+        ),
+        lambda path: tifffile.imwrite(
+            path, np.where(KEPT, BANDS[..., 0], np.finfo(np.float32).min), **nodata("-3.4e38")
+        ),
+        lambda path: tifffile.imwrite(path, np.where(KEPT, BANDS[..., 0], np.nan), **nodata("nan")),
+        with_gdal_mask,
+        lambda path: (tifffile.imwrite(path, RGB), tifffile.imwrite(f"{path}.msk", KEPT * np.uint8(255))),
+    ],
+)
+def test_transparent_and_nodata_pixels_are_left_out(tmp_path, write):
+    write(tmp_path / "a.tif")
+    np.testing.assert_array_equal(as_masks(None, [read_image(tmp_path / "a.tif")])[0], KEPT)
+
+
+def test_associated_alpha_is_undone(tmp_path):
+    faded = np.rint(np.dstack([RGB, 0 * GREY + 255]) * 0.6).astype(np.uint8)
+    tifffile.imwrite(tmp_path / "a.tif", faded, extrasamples=["assocalpha"])
+    np.testing.assert_allclose(read_image(tmp_path / "a.tif").astype(int), RGB, atol=1)
+
+
+@pytest.mark.parametrize("subfiletype", [0, 1])
+def test_a_thumbnail_on_the_first_page_is_passed_over(tmp_path, subfiletype):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        file.write(RGB[::4, ::4], subfiletype=subfiletype, metadata=None)
+        file.write(DEEP[..., 0], metadata=None)
+    assert_reads_as(tmp_path / "a.tif", DEEP[..., 0])
+
+
+def test_a_grey_palette_with_a_few_coloured_marks_is_grey(tmp_path):
+    palette, pixels = np.tile(257 * np.arange(256, dtype=np.uint16), (3, 1)), GREY | 1
+    palette[0, 10::10], pixels[0, :5] = 0, 20
+    tifffile.imwrite(tmp_path / "a.tif", pixels, colormap=palette)
+    assert_reads_as(tmp_path / "a.tif", pixels)
+    assert read_image(tmp_path / "a.tif").mask.sum() == 5
+
+
+def test_twelve_bits_fill_the_range_of_sixteen(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", DEEP[..., 0] >> 4, bitspersample=12)
+    np.testing.assert_allclose(read_image(tmp_path / "a.tif").astype(int), DEEP[..., 0], atol=16)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_refused"),
+    [
+        (GREY / 255, GREY / 1, True),
+        (DEEP >> 4, DEEP, True),
+        (RGB.astype(np.uint16), DEEP, True),
+        (GREY / 255, GREY / 200, False),
+        (GREY // 20, GREY, False),
+        (DEEP >> 2, DEEP, False),
+    ],
+)
+def test_images_of_one_type_on_two_scales_do_not_train_together(one, other, is_refused):
+    problems = training_problems([Facts.of(np.atleast_3d(image)) for image in (one, other)], ["one", "other"])
+    assert [problem.partition(":")[0] for problem in problems if "another scale" in problem] == ["one"] * is_refused
+
+
+def test_a_flipped_bit_in_a_png_is_noticed(tmp_path):
+    content = bytearray((path := save(tmp_path / "a.png", GREY, compress_level=0)).read_bytes())
+    content[300] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="not a readable image"):
+        read_image(path)
+
+
+FORMATS = {
+    "all-nodata.tif": (2475, 71, 4),
+    "float_nan.tif": (2, 3),
+    "float_raster_with_nodata.tif": (12, 13),
+    "rgb-byte-tenth.tif": (71, 79, 3),
+    "ome.tiff": (6, 6, 2),
+    "spot3_0d_3_mask.tif": (512, 512, 3),
+    "test_tiff_Zeiss_SEM_512pix.tif": (384, 512),
+}
+
+
+def test_other_programs_files_are_read_right_or_refused_by_name(data):
+    for path in filter(is_image, (data / "formats").rglob("*")):
+        if path.parent.name == "imagej" or path.name == "z-series.ome.tif":
+            with pytest.raises(InputError, match=f"{path.name}: a stack of"):
+                read_image(path)
+        elif path.name in FORMATS:
+            image = read_image(path)
+            assert image.shape == FORMATS[path.name]
+            assert np.ma.is_masked(image) == (path.parent.name == "geotiff" or "512pix" in path.name)
+        else:
+            with Image.open(path) as oracle:
+                shown = (
+                    oracle.convert("L" if "Zeiss" in path.name else "RGB") if oracle.mode in ("P", "RGBA") else oracle
+                )
+                np.testing.assert_array_equal(read_image(path), shown)
 
 
 def test_cmyk_jpeg_becomes_rgb(tmp_path):

@@ -2,6 +2,8 @@ import pandas as pd
 
 from texpipe.papers.mixer import figures as mixer_figures
 from texpipe.papers.mixer import tables as mixer_tables
+from texpipe.papers.tables import Table
+from texpipe.report.sections import Grid
 
 
 def pair_records(accuracies):
@@ -27,3 +29,8 @@ def test_figure_3_finds_the_best_paired_average():
         for (direct, mixed), accuracy in zip(gammas, accuracies, strict=True)
     )
     assert [row[1] for row in mixer_figures.figure3(records, {}).grid.rows] == ["1, 10", "not run"]
+
+
+def test_text_stays_text_in_latex():
+    table = Table("", "", Grid(header=["h"], rows=[[r"a_b & 5% \x{}"]]))
+    assert r"a\_b \& 5\% \textbackslash{}x\{\}" in table.as_latex()

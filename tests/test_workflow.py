@@ -81,9 +81,15 @@ def test_results_record_what_made_them(demo):
 
 def test_a_second_run_does_nothing_on_any_core_count(demo):
     before = modification_times(demo / "tables")
-    succeed("demo", "-o", demo, "--", "--cores", "1")
+    assert "up to date" in succeed("demo", "-o", demo, "--", "--cores", "1")
     assert modification_times(demo / "tables") == before
     assert "Nothing to be done" in (demo / "logs/snakemake.log").read_text()
+
+
+def test_one_stage_reruns_alone_and_says_so(demo, tmp_path):
+    shutil.copytree(demo, tmp_path / "copy")
+    output = succeed("demo", "-o", tmp_path / "copy", "--", "--forcerun", "ewt_merge", "--until", "ewt_merge")
+    assert output.startswith("Ran: ewt_merge (2).")
 
 
 def test_a_new_width_computes_only_itself_and_its_pairs(demo):
@@ -140,6 +146,7 @@ def test_missing_sets_are_explained_and_picked_up_later(tmp_path):
     assert f"usherbrooke.ca/, and put the archive or its files in {data / 'mbt'}" in refused(
         "reproduce", "mbt", *options
     )
+    assert "was asked for, but is not there" in refused("reproduce", "curet", *options, "--", "--dry-run")
     assert "Unknown target" in refused("reproduce", "tabel", *options)
     save(data / "mbt/a.png", TEXTURES["brick"])
     assert planned("reproduce", "mixer_table2", *options)["mixer_describe"] == 4

@@ -89,9 +89,7 @@ def _unified(readings: list[Reading], declared: set[str]) -> list[Reading]:
     kept: list[str] = []
     usual = {"": ""}
     values = {value for reading in readings for value in reading} - {""}
-    for value in sorted(
-        values, key=lambda value: (value not in declared, not value.endswith(("0", "f")), _rank(value))
-    ):
+    for value in sorted(values, key=lambda value: (value not in declared, -value.count("f"), _rank(value))):
         alike = (other for other in kept if value not in declared and is_same(value, other))
         usual[value] = next(
             (other for other in alike if not any({value, other} <= set(each) for each in readings)), value

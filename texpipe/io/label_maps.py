@@ -151,6 +151,8 @@ def _is_set(picture: Picture) -> np.ndarray:
     try:
         values, places = find_classes(brightest.astype(np.int32).clip(0), False, picture.is_lossy)
     except InputError:
+        if picture.is_lossy and brightest.max() > 4 * _LOSSY_BLACK:
+            return brightest > brightest.max() / 2
         if picture.is_lossy:
             raise
         return brightest > 0  # Many values, as in a masked copy of the image.
