@@ -1,6 +1,7 @@
 """The paths that a GPU takes, without one. PyTorch's `meta` device refuses to be mixed with the CPU, as CUDA does."""
 
 import numpy as np
+import pytest
 import torch
 from helpers import TEXTURES
 

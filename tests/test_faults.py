@@ -124,10 +124,9 @@ def test_a_flipped_bit_anywhere_is_named_or_harmless(tmp_path):
 
 def test_a_file_that_is_open_elsewhere_is_not_called_damaged(tmp_path):
     save_h5(path := tmp_path / "a.h5", "features", {"a": [1]})
-    with h5py.File(path):
-        assert load_h5(path, "features")[0]["a"] == 1
-    with h5py.File(path, "r+"), pytest.raises(InputError, match="open for writing"):
-        load_h5(path, "features")
+    for mode in ("r", "r+"):
+        with h5py.File(path, mode):
+            assert load_h5(path, "features")[0]["a"] == 1
 
 
 @pytest.mark.parametrize("pattern", ["ledger.json", "steps/check-*/done.json"])

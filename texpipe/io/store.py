@@ -147,8 +147,6 @@ def _naming_damage(path: PathLike) -> Iterator[None]:
     except (InputError, PermissionError, MemoryError):
         raise
     except Exception as error:  # What h5py raises depends on which byte is wrong.
-        if "already open for write" in str(error):
-            raise InputError(f"{path} is open for writing in another program. Close it there.") from error
         raise damaged(path, error) from error
 
 
@@ -163,7 +161,9 @@ def open_h5(path: PathLike, *kinds: str) -> Iterator[h5py.File]:
             raise InputError(
                 f"{path} has format version {version}, and this texpipe reads up to {FORMAT_VERSION}. Upgrade texpipe."
             )
-        if (kind := file.attrs["kind"] if version else "foreign or damaged") not in kinds:
+        if (kind := file.attrs.get("kind")) not in (*kinds, "classifier", "segmenter", "features", "probabilities"):
+            raise damaged(path, f"it is no texpipe {' or '.join(kinds)} file")
+        if kind not in kinds:
             raise InputError(f"{path} is a {kind} file; a texpipe {' or '.join(kinds)} file is needed.")
         yield file
 
