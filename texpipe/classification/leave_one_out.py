@@ -28,10 +28,10 @@ class _Fit:
         self.sizes = np.bincount(classes, minlength=count)
         self.means = class_means(features, classes, count)
         self.residuals = features - self.means[classes]
-        self.divisor = max(len(features) - unbiased * int(np.count_nonzero(self.sizes)), 1)
+        self.divisor = max(len(features) - (int(np.count_nonzero(self.sizes)) if unbiased else 0), 1)
         deviations = np.sqrt(np.einsum("ij,ij->j", self.residuals, self.residuals) / len(features))
         self.varies = deviations > 1e-14 * np.abs(self.means).max(axis=0)
-        self.scales = self.varies / np.where(self.varies, deviations, 1)
+        self.scales = 1 / np.where(self.varies, deviations, np.inf)
         self.scaled = self.residuals * self.scales
 
 
@@ -92,7 +92,8 @@ def _held_out_scores(
     distances += (growth / np.maximum(1 - leverage, 1e-12))[:, None] * (norms[:, None] + towards) ** 2
     distances[samples, classes] *= growth**2
     remaining = fit.sizes - (classes[:, None] == np.arange(len(means)))
-    divisors = np.maximum(len(classes) - 1 - unbiased * np.count_nonzero(remaining, axis=1), 1)
+    fitted_means = np.count_nonzero(remaining, axis=1) if unbiased else np.zeros(len(classes))
+    divisors = np.maximum(len(classes) - 1 - fitted_means, 1)
     with np.errstate(divide="ignore"):
         return np.log(remaining) - divisors[:, None] / 2 * distances, leverage
 

@@ -25,7 +25,7 @@ _UPRIGHT = _GRID @ np.array([np.cos(np.pi / 8), np.sin(np.pi / 8)], np.float32)
 # Two patches agree if they are this much closer than different patches of one image tend to be.
 _CLOSER = 0.75
 _REPETITIVE = 0.2  # Where those are closer than this, the tolerance falls quickly to equal pixels alone.
-_FEWEST_AGREEING, _LEAST_SHARE = 4, 0.2
+_LEAST_AGREEMENT, _LEAST_SHARE = 3.9, 0.11
 
 
 def _spottiness(smooth: np.ndarray) -> np.ndarray:
@@ -72,7 +72,7 @@ class Landmarks(NamedTuple):
         patches = patches[strongest] - patches[strongest].mean(axis=1, keepdims=True)
         patches /= np.linalg.norm(patches, axis=1, keepdims=True).clip(1e-30)
         tolerance = 0.0
-        if len(patches) >= _FEWEST_AGREEING:
+        if len(patches) >= _LEAST_AGREEMENT:
             nearest = np.sort((patches @ patches.T - 2 * np.eye(len(patches))).max(axis=1))
             apart = float(np.sqrt(2 - 2 * min(nearest[len(nearest) * 3 // 4] + 1e-6, 1)))
             tolerance = _CLOSER * apart * min(apart / _REPETITIVE, 1) ** 2
@@ -115,8 +115,9 @@ def _agree(one: Landmarks, other: Landmarks, move: np.ndarray) -> bool:
     mine, theirs = (np.flatnonzero(((each >= low) & (each <= high)).all(axis=1)) for each in spots)
     pairs = np.nonzero(np.abs(spots[0][mine, None] - spots[1][theirs]).max(axis=2) <= 1)
     gaps = np.linalg.norm(one.patches[mine[pairs[0]]].astype(float) - other.patches[theirs[pairs[1]]], axis=1)
-    agreeing = np.count_nonzero(gaps < min(one.tolerance, other.tolerance))
-    return bool(agreeing >= max(_FEWEST_AGREEING, _LEAST_SHARE * min(len(mine), len(theirs))))
+    # Repeats of a woven or printed pattern only just come within the tolerance, and so count for little.
+    agreement = np.sum((1 - gaps / min(one.tolerance, other.tolerance)).clip(0))
+    return bool(agreement >= max(_LEAST_AGREEMENT, _LEAST_SHARE * min(len(mine), len(theirs))))
 
 
 def photographs(images: Sequence[Landmarks]) -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, field_validator
 
+from texpipe.classification.folds import distinct_per_class
 from texpipe.core.intensity import MIN_SIDE, Facts
 from texpipe.core.settings import Settings, one_of
 from texpipe.descriptors import DEFAULT_DESCRIPTOR, DESCRIPTORS
@@ -51,7 +52,7 @@ def tile_side(
     """The side of the tiles, or 0 for whole images. It depends on sizes and counts alone, not on any pixel."""
     if setting != "auto":
         return setting
-    fewest = np.bincount(np.unique(np.stack([classes, sources]), axis=1)[0]).min()
+    fewest = distinct_per_class(classes, sources).min()
     are_few = not prefers_whole and fewest < _ENOUGH_SOURCES and len(facts) < _PLENTY_OF_IMAGES
     shortest = shortest_side(facts)
     if shortest // 2 < _SMALLEST_TILE or not (are_few or np.bincount(classes[~repeats]).min() == 1):

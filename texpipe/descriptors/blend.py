@@ -10,16 +10,14 @@ from sklearn.base import clone
 from texpipe.backbones import CONVNEXT, DINOV2
 from texpipe.backbones.weights import NotAtHand, locate, pinned
 from texpipe.core.settings import Settings
-from texpipe.descriptors.base import Descriptor, Examples, InvariantColumns, Part
+from texpipe.descriptors.base import Descriptor, Examples, Part
 from texpipe.descriptors.colours import colour_matrix
-from texpipe.descriptors.invariants import Invariants
 from texpipe.descriptors.mixer.pyramid import Fused
 from texpipe.descriptors.mixer.settings import PyramidSettings
 from texpipe.descriptors.networks import OnNetworks
 
 Effort = Literal["full", "light", "least"]
 
-_PYRAMID = PyramidSettings()
 # The more examples there are, the less each further view adds, and the more it costs.
 _MOST_PIECES: dict[Effort, float] = {"full": 1500, "light": 5000, "least": np.inf}
 
@@ -34,6 +32,8 @@ class _Sides(NamedTuple):
 _SIDES = {"full": _Sides((128, 128), (224, 126)), "light": _Sides((128, 64)), "least": _Sides((128,))}
 _MOST_ZOOM = {"light": 1.5, "least": 0.75}
 _SMALLEST_SIDE = 32
+# Beside the networks, Mixer adds most at full size, with many units and strong regularisation.
+_MIXER, _LEAST_MIXER = PyramidSettings(widths=(111,), gammas=(0.3, 3)), PyramidSettings(widths=(47,), gammas=(1,))
 _USUAL_SIDE = 256
 _FINE_ZOOM = 0.5
 
@@ -43,11 +43,12 @@ class _BlendSettings(Settings):
     side: PositiveInt | None
 
 
-class Blend(OnNetworks, Fused):
-    """Pooled features of ConvNeXt and DINOv2, each averaged over two views, then `Fused`.
+class Blend(OnNetworks):
+    """Pooled features of ConvNeXt and DINOv2, each averaged over two views, then `Fused` with one wide Mixer.
 
     Parameters
     ----------
+    widths, gammas : of `Fused`, if not those that the effort gives
     convnext, dinov2 : a name on the Hugging Face hub, or a folder
     effort : "full"; "light" or "least" for fewer views, of ConvNeXt alone
     side : the images' typical shorter side. It fixes the magnification, so that images of any size compare
@@ -60,8 +61,8 @@ class Blend(OnNetworks, Fused):
 
     def __init__(
         self,
-        widths: Sequence[int] = _PYRAMID.widths,
-        gammas: Sequence[float] = _PYRAMID.gammas,
+        widths: Sequence[int] | None = None,
+        gammas: Sequence[float] | None = None,
         convnext: str = CONVNEXT,
         dinov2: str = DINOV2,
         effort: Effort | None = None,
@@ -69,16 +70,24 @@ class Blend(OnNetworks, Fused):
         colours: Sequence[Sequence[float]] | None = None,
         device: str = "auto",
     ) -> None:
-        super().__init__(widths, gammas, device)
+        self.widths = widths
+        self.gammas = gammas
         self.convnext = convnext
         self.dinov2 = dinov2
         self.effort = effort
         self.side = side
         self.colours = colours
+        self.device = device
 
     def _sides(self) -> _Sides:
         settings = _BlendSettings.checked({name: getattr(self, name) for name in _BlendSettings.model_fields})
         return _SIDES[settings.effort or "full"]
+
+    def _fused(self, defaults: PyramidSettings | None = None) -> Fused:
+        given = {name: value for name in ("widths", "gammas") if (value := getattr(self, name)) is not None}
+        defaults = defaults or (_LEAST_MIXER if self.effort == "least" else _MIXER)
+        settings = PyramidSettings.checked(defaults.model_dump() | given)
+        return Fused(settings.widths, settings.gammas, self.device)
 
     def backbones(self) -> dict[str, str]:
         return {kind: getattr(self, kind) for kind, sides in self._sides()._asdict().items() if sides}
@@ -91,7 +100,7 @@ class Blend(OnNetworks, Fused):
             if (self.convnext, self.dinov2) != (CONVNEXT, DINOV2):
                 raise
             notice = f"{error} The classifier goes without pretrained features, and is likely to be less accurate."
-            return Fused(self.widths, self.gammas, self.device), notice
+            return self._fused(PyramidSettings()), notice
         return self, ""
 
     def suited(self, examples: Examples) -> Descriptor:
@@ -127,25 +136,20 @@ class Blend(OnNetworks, Fused):
             features += [seen[..., : 3 * width].mean(axis=0), seen[0, :, 2 * width :]]
         return features
 
-    def invariant_features(self, channels: int, side: int) -> InvariantColumns:
-        return InvariantColumns()
-
-    def zoomed(self, images: list[np.ndarray], masks: list[np.ndarray | None]) -> np.ndarray:
-        return Descriptor.zoomed(self, images, masks)
-
     def parts(self, channels: int, side: int) -> list[Part]:
         widths = {kind: network.width for kind, network in self.networks().items()}
         texture = 2 * widths["convnext"] + 3 * widths.get("dinov2", 0)
         networks = texture + 2 * widths.get("dinov2", 0)
-        usable, total = Invariants().invariant_features(channels, side)
-        mixer = 4 * len(self.gammas) * sum(width + 1 for width in self.widths)
+        fused = self._fused()
+        usable, total = fused.invariant_features(channels, side)
+        mixer = 4 * len(fused.gammas) * sum(width + 1 for width in fused.widths)
         parts = [
             Part("texture", 0, texture, 1.0),
             Part("kind", texture, networks, 0.5),
             Part("invariants", networks, networks + usable, 0.2),
-            Part("mixer", networks + total, networks + total + mixer, 0.2),
+            Part("mixer", networks + total, networks + total + mixer, 0.25),
         ]
         return [part for part in parts if part.start < part.stop]
 
     def _describe(self, images: list[np.ndarray], masks: list[np.ndarray | None]) -> np.ndarray:
-        return np.hstack([*self._network_features(images, masks), super()._describe(images, masks)])
+        return np.hstack([*self._network_features(images, masks), self._fused()._describe(images, masks)])

@@ -23,7 +23,7 @@ def gabor_bank(shape: tuple[int, ...], scales: int) -> np.ndarray:
     radius = (_HIGHEST / 2.0 ** np.arange(scales)).reshape(-1, 1, 1, 1)
     angle = (np.arange(ORIENTATIONS) * np.pi / ORIENTATIONS).reshape(-1, 1, 1)
     distances = ((down / radius - np.sin(angle)) ** 2 + (across / radius - np.cos(angle)) ** 2) / _WIDTH**2
-    return np.exp(-distances / 2) * (distances < 200)
+    return np.where(distances < 200, np.exp(-distances / 2), 0)
 
 
 @lru_cache(maxsize=4)

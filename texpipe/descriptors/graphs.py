@@ -44,9 +44,10 @@ def _add_links(
                 rise = centres[x] - neighbours[x]
                 rise = rise if abs(rise) > noise else np.float32(0)
                 weight = ((abs(rise) + one) * factor - one) * present[x]
-                degree[x] += present[x] * np.float32(rise >= 0)
-                incoming[x] += weight * np.float32(rise >= 0)
-                outgoing[x] += weight * np.float32(rise <= 0)
+                flows_in, flows_out = np.float32(rise >= 0), np.float32(rise <= 0)  # 1 or 0, to spare a branch.
+                degree[x] += present[x] * flows_in
+                incoming[x] += weight * flows_in
+                outgoing[x] += weight * flows_out
 
 
 @compiled
@@ -103,7 +104,8 @@ class SSN(_EightBit):
         maps, features = np.empty((3, *mask.shape), np.float32), []
         networks = (False, True)[: len(planes)]
         for (radius, bins), is_between in product(enumerate(_DEGREE_BINS, 1), networks):
-            offsets = _offsets((radius - 1) ** 2 - (is_between and radius == 1), radius**2)
+            links_own_place = is_between and radius == 1
+            offsets = _offsets(-1 if links_own_place else (radius - 1) ** 2, radius**2)
             bins *= len(planes) - 1 if is_between else 1
             heaviest = 256.0 * (radius**2 + 1) - 1
             for channel, own in enumerate(planes):

@@ -117,12 +117,12 @@ def _add_contrasts(bands: np.ndarray, mask: np.ndarray, contrasts: np.ndarray, c
         for band in range(count):
             maps = bands[band]
             for column in range(mask.shape[1]):
-                x, kept = column + _RADIUS, mask[row, column]
+                x, weight = column + _RADIUS, 1.0 if mask[row, column] else 0.0
                 near = maps[y, x - 1] + maps[y, x + 1] + maps[y - 1, x] + maps[y + 1, x]
                 diagonal = maps[y - 1, x - 1] + maps[y + 1, x + 1] + maps[y - 1, x + 1] + maps[y + 1, x - 1]
                 far = maps[y, x - 2] + maps[y, x + 2] + maps[y - 2, x] + maps[y + 2, x]
                 for index, ring in enumerate((near, diagonal, far, 0.0)):
-                    contrasts[index * count + band, column] = kept * (maps[y, x] - ring / 4)
+                    contrasts[index * count + band, column] = weight * (maps[y, x] - ring / 4)
         for first in range(len(contrasts)):
             for second in range(first + 1):
                 total = 0.0
@@ -133,7 +133,7 @@ def _add_contrasts(bands: np.ndarray, mask: np.ndarray, contrasts: np.ndarray, c
 
 @compiled
 def _level_sums(image: np.ndarray, mask: np.ndarray, mixing: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, ...]:
-    width, count = mask.shape[1], 4 * len(mixing) * (len(mixing) > 1)
+    width, count = mask.shape[1], 4 * len(mixing) if len(mixing) > 1 else 0
     bands = np.empty((len(mixing), _STRIP + 2 * _RADIUS, width + 2 * _RADIUS))
     smooth, contrasts = np.empty((_STRIP + 4, width + 4)), np.empty((count, width))
     products, others, kinds = np.zeros((6, _STRENGTHS)), np.zeros(6), np.zeros(18)
@@ -199,7 +199,7 @@ class Invariants(PerImage):
     """
 
     def invariant_features(self, channels: int, side: int) -> InvariantColumns:
-        contrasts = 4 * min(channels, 3) * (channels > 1)
+        contrasts = 4 * min(channels, 3) if channels > 1 else 0
         first, per_level = len(_QUANTILES) * channels, _SHAPE_FEATURES + contrasts * (contrasts + 1) // 2
         levels = 1 + sum(side >> level >= _SMALLEST_LEVEL for level in range(1, _LEVELS))
         return InvariantColumns(first + levels * per_level, first + _LEVELS * per_level)

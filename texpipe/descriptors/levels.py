@@ -20,7 +20,7 @@ def _halve(image: np.ndarray, mask: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     count = np.zeros((height // 2, width // 2, 1), np.uint8)
     for row, column in np.ndindex(2, 2):
         kept = mask[row:height:2, column:width:2, None]
-        total += image[row:height:2, column:width:2] * kept
+        total += np.where(kept, image[row:height:2, column:width:2], 0)
         count += kept
     return (total / np.maximum(count, 1), count[..., 0] > 0) if count.any() else (image, mask)
 

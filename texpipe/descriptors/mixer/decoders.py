@@ -7,18 +7,19 @@ import numpy as np
 from texpipe.descriptors.mixer.sums import Moments
 
 
-def solve_decoders(moments: Moments, gamma: float) -> np.ndarray:
-    """A branch's decoders, stacked: (C * J * J, w + 1). Equations 13 and 16."""
+def solve_decoders(moments: Moments, gamma: float | np.ndarray) -> np.ndarray:
+    """A branch's decoders, stacked: (..., C * J * J, w + 1) for gammas (...). Equations 13 and 16."""
     size = moments.grams.shape[-1]
-    return np.linalg.solve(moments.grams + gamma * np.eye(size), moments.targets.mT).mT.reshape(-1, size)
+    ridges = np.multiply.outer(gamma, np.eye(size)[None])
+    return np.linalg.solve(moments.grams + ridges, moments.targets.mT).mT.reshape(*np.shape(gamma), -1, size)
 
 
 def summarise(decoders: np.ndarray) -> np.ndarray:
-    """The mean and the second to fourth central moments of each column: (4, w + 1)."""
-    mean = decoders.mean(axis=0)
+    """The mean and the second to fourth central moments of each column: (..., 4, w + 1)."""
+    mean = decoders.mean(axis=-2, keepdims=True)
     centred = decoders - mean
     squares = centred * centred
-    return np.stack([mean, squares.mean(axis=0), (squares * centred).mean(axis=0), (squares**2).mean(axis=0)])
+    return np.concatenate([mean, np.stack([squares, squares * centred, squares**2], axis=-3).mean(axis=-2)], axis=-2)
 
 
 def compress(summaries: Sequence[np.ndarray]) -> np.ndarray:

@@ -17,7 +17,7 @@ def patch_sums(band: np.ndarray, mask: np.ndarray, size: int) -> np.ndarray:
         for row in range(len(mask)):
             values, kept = band[channel, row + down, across:], mask[row]
             for column in range(len(kept)):
-                value = values[column] * kept[column]
+                value = values[column] if kept[column] else 0.0
                 total += value
                 squares += value * value
         sums[0, channel, down, across], sums[1, channel, down, across] = total, squares

@@ -38,14 +38,8 @@ class PyramidMixer(Descriptor):
         branches = BRANCHES[: images[0].shape[2]]  # With one channel the two are the same.
 
         def finish(moments: list[dict[str, Moments]], statistics: PatchStatistics) -> np.ndarray:
-            return np.concatenate(
-                [
-                    compress(
-                        [summarise(solve_decoders(moments[0][name], gamma * statistics.pixels)) for name in branches]
-                    )
-                    for gamma in settings.gammas
-                ]
-            )
+            gammas = np.multiply(settings.gammas, statistics.pixels)
+            return compress([summarise(solve_decoders(moments[0][name], gammas)) for name in branches]).ravel()
 
         pyramids = [pyramid(image, mask, _PATCH // 2) for image, mask in zip(images, masks, strict=True)]
         features = []
