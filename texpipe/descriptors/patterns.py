@@ -99,7 +99,7 @@ def _joint_counts(
     for row in range(len(mask)):
         _ring_differences(padded, row, radius, noise, differences)
         for point, x in np.ndindex(differences.shape):
-            total += abs(differences[point, x]) if mask[row, x] else 0.0
+            total += abs(float(differences[point, x])) if mask[row, x] else 0.0
     threshold = total / (points * mask.sum())
     counts = np.zeros((2, points + 2, points + 2))
     for row in range(len(mask)):
