@@ -14,6 +14,7 @@ import h5py
 import numpy as np
 
 from texpipe.core.errors import InputError
+from texpipe.io.guards import PatientFile, WaryFile
 from texpipe.version import __version__
 
 FORMAT_VERSION = 3
@@ -69,39 +70,12 @@ def _plain(value: Any) -> Any:
     return value.tolist()
 
 
-class _PatientFile(io.FileIO):
-    """Keeps a failed write to itself until HDF5 is done, which would crash while closing the file."""
-
-    failure: OSError | None = None
-
-    def write(self, data: Any) -> int:
-        rest = memoryview(data).cast("B")
-        try:
-            while rest and not self.failure:
-                rest = rest[super().write(rest) :]
-        except OSError as error:
-            self.failure = error
-        return memoryview(data).nbytes
-
-    def truncate(self, size: int | None = None) -> int:
-        try:
-            return super().truncate(size)
-        except OSError as error:
-            self.failure = error
-            return 0
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-        if self.failure:
-            raise self.failure
-
-
 @contextmanager
 def create_h5(path: PathLike, kind: str, settings: Mapping[str, Any] | None = None) -> Iterator[h5py.File]:
     """Write an HDF5 file stamped with its kind, format version, settings and the package version."""
     with (
         atomic(path) as temporary,
-        _PatientFile(temporary, "w+") as raw,
+        PatientFile(temporary, "w+") as raw,
         h5py.File(raw, "w", libver=("v110", "v110")) as file,
     ):
         file.attrs["kind"] = kind
@@ -156,7 +130,7 @@ def open_h5(path: PathLike, *kinds: str) -> Iterator[h5py.File]:
     if not Path(path).is_file():
         raise InputError(f"{path} is not a file. Check the path.")
     # Through a file object, HDF5 takes no lock, and does not mind who else has the file open.
-    with _naming_damage(path), Path(path).open("rb") as raw, h5py.File(raw, "r") as file:
+    with _naming_damage(path), WaryFile(io.FileIO(path)) as raw, h5py.File(raw, "r") as file:
         if (version := file.attrs.get("format_version", 0)) > FORMAT_VERSION:
             raise InputError(
                 f"{path} has format version {version}, and this texpipe reads up to {FORMAT_VERSION}. Upgrade texpipe."
