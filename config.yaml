@@ -18,8 +18,9 @@ classify:  # Also used by `features`.
 segment:
   effort: standard  # fast, standard or best
   steps: null  # Training steps, instead of the effort's.
-  min_region: 100  # Regions of fewer pixels join their largest neighbour.
-  backbone: null  # A pretrained DINOv2 that adds its opinion, such as facebook/dinov2-small.
+  min_region: null  # Regions of fewer pixels join their largest neighbour. By default the examples decide.
+  smoothing: null  # The price of a border, from 0 to about 16. By default the examples decide.
+  backbone: auto  # Pretrained networks: auto, none, or hub names or folders between commas.
   unlabelled: null  # The value or "#rrggbb" in label maps that is no class; or none.
   truth: null  # A true label map, or a folder of them named as the inputs.
   probabilities: false

@@ -31,17 +31,6 @@ def test_curvelet_features_stay_on_their_device():
     assert features.is_meta and features.shape == (6, 101, 120)
 
 
-def test_the_segmenters_mosaics_training_and_scores_stay_on_their_device():
-    _, examples = index_examples([IMAGE[..., None]] * 2, [0, 1], [None] * 2)
-    mosaics = ExampleMosaics(examples, lambda pixels, _: torch.tensor(pixels).permute(2, 0, 1).to("meta"), 0)
-    mosaics.per_class = 1
-    inputs, labels = mosaics.batch(0, np.random.default_rng(0), 1)
-    network = EnergyUNet(1, 2, [8, 8]).to("meta")
-    network.loss(inputs, labels).backward()
-    assert all(parameter.grad.is_meta for parameter in network.parameters())
-    assert settle(*evidence_of([network.eval()], None, inputs[0]), 0).is_meta
-
-
 def test_a_card_that_this_torch_cannot_run_is_passed_over(monkeypatch):
     def ones(*_, **__):
         raise RuntimeError("CUDA error: no kernel image is available for execution on the device")

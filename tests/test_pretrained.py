@@ -43,21 +43,14 @@ def test_a_classifier_on_it_learns_and_needs_no_folder_afterwards(backbone, tmp_
     assert model.score(unseen, truth) > 0.6
 
 
-def test_the_probe_tells_two_classes_apart_across_windows(backbone):
-    inputs = torch.cat([torch.full((1, 60, 300), -1.0), torch.ones(1, 60, 300)], dim=2)
-    truth = (inputs[0] > 0).numpy().astype(int)
-    probe = fit_probe(backbone, [(inputs[..., 100:500], truth[:, 100:500])])
-    assert (probe.evidence(inputs).argmax(dim=0).numpy() == truth).mean() > 0.97
-
-
 def test_a_segmenter_keeps_its_backbone(backbone, tmp_path):
-    images = [texture[:70, :75] for texture in TEXTURES.values()]
-    model = texpipe.TextureSegmenter(steps=20, backbone=backbone).fit(images, [0, 1, 2])
+    images, folder = [texture[:70, :75] for texture in TEXTURES.values()], shutil.copytree(backbone, tmp_path / "copy")
+    model = texpipe.TextureSegmenter("fast", backbone=str(folder)).fit(images, [0, 1, 2])
     model.save(tmp_path / "model.h5")
+    shutil.rmtree(folder)
     probabilities = model.predict_proba(images[0])
     assert np.array_equal(texpipe.load(tmp_path / "model.h5").predict_proba(images[0]), probabilities)
-    model.probe_ = None
-    assert not np.allclose(model.predict_proba(images[0]), probabilities)
+    assert len(model.committee_.features.transformers) == 1 and model.score(images, [0, 1, 2]) > 0.9
 
 
 def test_mistakes_get_a_message(backbone, tmp_path):

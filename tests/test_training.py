@@ -9,13 +9,13 @@ from skimage import color, data
 
 from texpipe import CurveletBank
 from texpipe.curvelet import CurveletFeatures
-from texpipe.papers.ewt.inputs import MosaicSet, as_tensor, input_channels, to_hsv
+from texpipe.papers.ewt.baselines import cooccurrence_neighbour, markov_field
+from texpipe.papers.ewt.inputs import MosaicSet, as_tensor, input_channels, render_recipe, to_hsv
 from texpipe.papers.ewt.masks import disc_mask, noise_mask
 from texpipe.papers.ewt.networks import ARCHITECTURES
 from texpipe.papers.ewt.recipes import Jitter, draw_recipe
 from texpipe.segmentation import training
 from texpipe.segmentation.layouts import voronoi_mask
-from texpipe.segmentation.mosaics import render_mosaic
 from texpipe.segmentation.networks.base import Inputs
 from texpipe.segmentation.networks.compact import CompactUNet
 from texpipe.segmentation.settings import Optimiser
@@ -50,10 +50,17 @@ def test_the_test_layout_has_five_equal_regions():
 def test_without_jitter_a_mosaic_holds_its_textures_own_pixels():
     random = np.random.default_rng(0)
     ramps = [torch.arange(1600.0).reshape(1, 40, 40) / 6400 + offset for offset in (0, 0.25, 0.5)]
-    pixels, classes = render_mosaic(ramps, voronoi_mask(32, 3, random), draw_recipe(3, 3, PLAIN, random))
+    pixels, classes = render_recipe(ramps, voronoi_mask(32, 3, random), draw_recipe(3, 3, PLAIN, random))
     positions = (pixels[0] * 6400).numpy()
     np.testing.assert_allclose(positions, positions.round(), atol=0.01)
     assert np.array_equal(positions.round() // 1600, classes)
+
+
+@pytest.mark.parametrize(("method", "least"), [(markov_field, 0.85), (cooccurrence_neighbour, 0.7)])
+def test_the_stand_ins_of_table_3_segment_textures(method, least):
+    truth = np.digitize(np.add.outer(np.arange(250), np.arange(499)), [280, 490])
+    label = method([texture[:256] for texture in TEXTURES.values()])
+    assert (label(np.choose(truth, [texture[256:506, :499] for texture in TEXTURES.values()])) == truth).mean() > least
 
 
 def test_hsv_equals_scikit_image():

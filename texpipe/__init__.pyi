@@ -25,4 +25,5 @@ from .jobs.api import segment as segment
 from .jobs.models import load as load
 from .jobs.models import load_features as load_features
 from .measurement.scores import segmentation_scores as segmentation_scores
+from .segmentation.live import LiveSegmenter as LiveSegmenter
 from .segmentation.segmenter import TextureSegmenter as TextureSegmenter

@@ -7,6 +7,7 @@ import numpy as np
 
 from texpipe.core.errors import InputError
 from texpipe.core.intensity import bounding_box
+from texpipe.core.tiling import Window
 from texpipe.io.images import MAX_CLASSES
 
 UNLABELLED = -1
@@ -14,10 +15,24 @@ MASKED = -2
 
 
 class Example(NamedTuple):
-    """An image (H, W, C) and its class indices (H, W), negative where there is none."""
+    """An image (H, W, C) and its class indices (H, W), negative where there is none, cut to what its mask keeps."""
 
     image: np.ndarray
     labels: np.ndarray
+    corner: tuple[int, int] = (0, 0)  # Where it starts in the image as given.
+    is_texture: bool = False  # One class was named for all of it.
+
+    def kept(self, window: Window) -> np.ndarray | None:
+        """The mask of a window, if it leaves anything out."""
+        is_kept = self.labels[window] != MASKED
+        return None if is_kept.all() else is_kept
+
+
+def _unmasked(label: Any) -> np.ndarray:
+    """What a masked array hides is unlabelled."""
+    if np.ma.is_masked(label) and label.dtype.kind in "bui":
+        return label.astype(np.int64).filled(UNLABELLED)
+    return np.asarray(label)
 
 
 def _check_map(labels: np.ndarray, image: np.ndarray, index: int) -> None:
@@ -27,16 +42,23 @@ def _check_map(labels: np.ndarray, image: np.ndarray, index: int) -> None:
         raise InputError(f"Label map {index} must hold integers: classes from 0, and -1 where unlabelled.")
 
 
+def as_labels(images: Sequence[np.ndarray], labels: Sequence[Any]) -> list[np.ndarray]:
+    """Check that each image has one class, or a map."""
+    if len(labels) != len(images):
+        raise InputError(f"There are {len(images)} images but {len(labels)} labels.")
+    arrays = [_unmasked(label) for label in labels]
+    for index, (array, image) in enumerate(zip(arrays, images, strict=True)):
+        if array.ndim:
+            _check_map(array, image, index)
+    return arrays
+
+
 def index_examples(
     images: Sequence[np.ndarray], labels: Sequence[Any], masks: Sequence[np.ndarray | None]
 ) -> tuple[np.ndarray, list[Example]]:
     """The sorted classes, and the examples with indices into them. A label is one class or a map."""
-    if len(labels) != len(images):
-        raise InputError(f"There are {len(images)} images but {len(labels)} labels.")
-    arrays, found = [np.asarray(label) for label in labels], []
-    for index, (array, image, mask) in enumerate(zip(arrays, images, masks, strict=True)):
-        if array.ndim:
-            _check_map(array, image, index)
+    arrays, found = as_labels(images, labels), []
+    for array, mask in zip(arrays, masks, strict=True):
         values = np.unique(array if mask is None or not array.ndim else array[mask])
         found.append(values[values != UNLABELLED] if array.ndim else values)
     if len({values.dtype.kind == "U" for values in found}) > 1:
@@ -53,7 +75,6 @@ def index_examples(
             else np.broadcast_to(indices, image.shape[:2])
         )
         box = bounding_box(mask)
-        examples.append(
-            Example(image[box], indices if mask is None else np.where(mask, indices, np.int16(MASKED))[box])
-        )
+        indices = indices if mask is None else np.where(mask, indices, np.int16(MASKED))[box]
+        examples.append(Example(image[box], indices, (int(box[0].start or 0), int(box[1].start or 0)), not array.ndim))
     return classes, examples

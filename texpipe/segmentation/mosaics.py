@@ -1,10 +1,28 @@
-"""Training mosaics, kept as masks and recipes and rendered when needed."""
+"""The one generator of training mosaics: regions filled with warped, refocused and relit pieces of images."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch.nn import functional
+
+
+class Piece(NamedTuple):
+    """What fills one region."""
+
+    image: torch.Tensor  # (C, H, W)
+    labels: torch.Tensor | int  # A float map (H, W), or one class for all of it.
+    warp: np.ndarray  # (2, 2), from steps across and down the mosaic to steps across and down the image.
+    row: float = 0  # Where it is cut, from the image's start (-1) to its end (1).
+    column: float = 0
+    contrast: float = 1
+    brightness: float = 0
+    blur: float = 0
+
+
+def turn(angle: float) -> np.ndarray:
+    return np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
 
 
 def blurred(image: torch.Tensor, sigma: float) -> torch.Tensor:
@@ -30,36 +48,28 @@ def _place(coordinates: torch.Tensor, size: int, position: float) -> torch.Tenso
     return coordinates.sub_(low - offset).mul_(2 / max(size - 1, 1)).sub_(1)
 
 
-def render_mosaic(
-    textures: Sequence[torch.Tensor],
-    mask: np.ndarray,
-    recipe: np.ndarray,
-    label_maps: Sequence[torch.Tensor] = (),
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """Fill a mask (S, S) from textures (C, H, W) in [0, 1]. Returns pixels (C, S, S) and classes (S, S).
+def render_mosaic(pieces: Sequence[Piece], mask: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
+    """Pixels (C, S, S) and classes (S, S) for a mask (S, S) that numbers the pieces' regions.
 
-    Each region is cut from a random place where its bounding box fits into its texture, or else is mirrored.
-    A pixel's class is its texture's index, or its value in that texture's float label map (H, W).
+    Each region is cut from a place where its bounding box fits into its image, or else is mirrored.
     """
-    regions = torch.from_numpy(mask).to(textures[0].device).flatten()
-    down, across = (torch.arange(size, device=regions.device, dtype=torch.float32) for size in mask.shape)
-    pixels = textures[0].new_zeros((len(textures[0]), mask.size))
-    classes = torch.zeros_like(regions, dtype=torch.long)
-    for region, (index, zoom, angle, row, column, contrast, brightness, blur) in enumerate(recipe.tolist()):
-        inside = (regions == region).nonzero()[:, 0]
+    device = pieces[0].image.device
+    down, across = (torch.arange(size, device=device, dtype=torch.float32) for size in mask.shape)
+    pixels = pieces[0].image.new_zeros((len(pieces[0].image), mask.size))
+    classes = torch.zeros(mask.size, dtype=torch.long, device=device)
+    for region, piece in enumerate(pieces):
+        inside = torch.from_numpy(np.flatnonzero(mask == region)).to(device)
         if not len(inside):
             continue
-        texture = blurred(textures[int(index)], blur)
-        cosine, sine = np.cos(angle) / zoom, np.sin(angle) / zoom
-        x = (across * cosine - down[:, None] * sine).take(inside)
-        y = (across * sine + down[:, None] * cosine).take(inside)
-        grid = torch.stack([_place(x, texture.shape[2], column), _place(y, texture.shape[1], row)], dim=1)[None, None]
-        values = functional.grid_sample(texture[None], grid, "bicubic", "reflection", align_corners=True)[0, :, 0]
-        level = texture.mean()
-        pixels.index_copy_(1, inside, ((values - level) * contrast + level + brightness).clamp_(0, 1))
-        if label_maps:
-            labels = functional.grid_sample(label_maps[int(index)][None, None], grid, "nearest", "reflection", True)
-            classes.index_copy_(0, inside, labels.flatten().long())
+        image = blurred(piece.image, piece.blur)
+        x, y = ((across * first + down[:, None] * second).take(inside) for first, second in piece.warp.tolist())
+        grid = torch.stack([_place(x, image.shape[2], piece.column), _place(y, image.shape[1], piece.row)], dim=1)
+        values = functional.grid_sample(image[None], grid[None, None], "bicubic", "reflection", True)[0, :, 0]
+        level = image.mean()
+        pixels.index_copy_(1, inside, (values - level) * piece.contrast + level + piece.brightness)
+        if isinstance(piece.labels, int):
+            classes.index_fill_(0, inside, piece.labels)
         else:
-            classes.index_fill_(0, inside, int(index))
+            labels = functional.grid_sample(piece.labels[None, None], grid[None, None], "nearest", "reflection", True)
+            classes.index_copy_(0, inside, labels.flatten().long())
     return pixels.view(-1, *mask.shape), classes.view(mask.shape)

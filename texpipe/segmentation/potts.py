@@ -16,10 +16,11 @@ def _pass_messages(beliefs: np.ndarray, prices: np.ndarray, sweeps: int) -> None
     received = np.zeros((height, width, 8, classes), np.float32)
     offer = np.empty(classes, np.float32)
     for sweep in range(2 * sweeps):
-        is_back = sweep % 2
+        is_back = sweep % 2 == 1
+        first = 4 if is_back else 0
         for step in range(height * width):
             row, column = divmod(height * width - 1 - step if is_back else step, width)
-            for direction in range(4 * is_back, 4 * is_back + 4):
+            for direction in range(first, first + 4):
                 down, across = row + _DOWN[direction], column + _ACROSS[direction]
                 if not (0 <= down < height and 0 <= across < width):
                     continue

@@ -5,6 +5,10 @@ import heapq
 import numpy as np
 from skimage.measure import label
 
+from texpipe.core.tiling import tiles
+
+_TILE = 2048
+
 
 def _neighbours(regions: np.ndarray, count: int) -> list[set[int]]:
     neighbours: list[set[int]] = [set() for _ in range(count)]
@@ -52,3 +56,13 @@ def refine(labels: np.ndarray, min_pixels: float) -> np.ndarray:
     for part, largest in reversed(absorbed):
         classes[part] = classes[largest]
     return classes[regions]
+
+
+def refine_in_tiles(labels: np.ndarray, min_pixels: int) -> np.ndarray:
+    """As `refine`, in bounded memory. A region that reaches across a tile's margin is too large to be removed."""
+    if min_pixels <= 1:
+        return labels
+    refined = np.empty_like(labels)
+    for place, window, inner in tiles(labels.shape, max(_TILE, min_pixels), min_pixels):
+        refined[place] = refine(labels[window], min_pixels)[inner]
+    return refined

@@ -1,67 +1,86 @@
-"""Training mosaics cut from people's examples."""
+"""The networks' training batches, cut from people's examples."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
-from torch.nn import functional
 
-from texpipe.segmentation.examples import MASKED, UNLABELLED, Example
+from texpipe.segmentation.examples import UNLABELLED, Example
+from texpipe.segmentation.folds import Split
 from texpipe.segmentation.layouts import curved_mask
-from texpipe.segmentation.mosaics import blurred
+from texpipe.segmentation.levels import Levels
+from texpipe.segmentation.mosaics import Piece, blurred, render_mosaic, turn
+from texpipe.segmentation.networks.energy import GAIN
 from texpipe.segmentation.training import Examples
 
-_SIDE, _BATCH, _MAX_REGIONS = 96, 10, 4
-_PATCH_SIDE, _PATCHES, _MASKS, _STEPS_PER_POOL = 128, 192, 64, 100
-_ANCHORS_PER_IMAGE = 20_000
+_SIDE, _PATCH_SIDE, _MASKS = 96, 128, 64
+_ANCHORS = 20_000  # A class.
+_ONE_REGION = np.zeros((_PATCH_SIDE, _PATCH_SIDE), np.uint8)
 
 
 class Variation(NamedTuple):
-    """Bounds of the random changes to a patch. Zoom and contrast are logarithms, and blur is a sigma in pixels."""
+    """How a network's batches are made, with bounds of the random changes to each patch."""
 
-    zoom: float
-    shear: float
-    angle: float
-    freely_turned: float  # The share of patches at any angle.
-    blur: float
-    sharpening: float
-    contrast: float
-    brightness: float
-    tint: float
+    zoom: float = 0.25  # A logarithm.
+    shear: float = 0.1
+    angle: float = 0.15
+    freely_turned: float = 0.1  # The share of patches at any angle.
+    mirrored: float = 0  # The share of patches.
+    unwarped: float = 0  # The share of patches that keep their very pixels, turned by right angles at most.
+    blur: float = 1.2  # A sigma in pixels.
+    sharpening: float = 1.0
+    contrast: float = 0.25  # A logarithm.
+    brightness: float = 0.32  # In standard deviations.
+    cast: float = 0.08  # Each channel's gain against the others.
+    regions: int = 4  # Of a mosaic, at most.
+    evenness: float = 1  # Classes are drawn evenly (1), or by their labelled pixels (0).
+    batch: int = 10
+    patches: int = 192  # In the pool.
+    steps_per_pool: int = 100
+
+    def upright(self) -> "Variation":
+        return self._replace(freely_turned=0, mirrored=0)
+
+    def in_steady_light(self) -> "Variation":
+        return self._replace(contrast=self.contrast / 5, brightness=self.brightness / 5, cast=0)
 
 
-# Each change erases some clue to the class, and guards against some way in which new images differ. The examples
+# Each change erases some clue to the class, and guards against some way in which new images differ. Whole textures
 # can't tell which matters, so the networks of one model take turns through these, and vote.
-VARIATIONS = (
-    Variation(0.25, 0.1, 0.15, 0.1, 1.2, 1.0, 0.25, 0.04, 0),
-    Variation(0.45, 0.15, 0.15, 0.1, 1.8, 1.8, 0.4, 0.07, 0.03),
-    Variation(0.12, 0.04, 0.06, 0.1, 0.8, 0.6, 0.25, 0.04, 0),
-    Variation(0.25, 0.1, 0.15, 1.0, 1.2, 1.0, 0.25, 0.04, 0.01),
+PATCHWORKS = (
+    Variation(),
+    Variation(zoom=0.45, shear=0.15, blur=1.8, sharpening=1.8, contrast=0.4, brightness=0.56),
+    Variation(zoom=0.12, shear=0.04, angle=0.06, blur=0.8, sharpening=0.6, cast=0.03),
+    Variation(freely_turned=1),
 )
-
-
-def _anchors(examples: Sequence[Example], random: np.random.Generator) -> list[np.ndarray]:
-    """For each class, a sample of its labelled pixels, as rows of (example, row, column)."""
-    found: dict[int, list[np.ndarray]] = {}
-    for number, (_, labels) in enumerate(examples):
-        for index in np.unique(labels[labels >= 0]).tolist():
-            positions = random.choice(np.flatnonzero(labels == index), _ANCHORS_PER_IMAGE // len(examples) + 100)
-            found.setdefault(index, []).append(
-                np.stack([np.full(len(positions), number), *divmod(positions, labels.shape[1])], axis=1)
-            )
-    return [np.concatenate(found[index]) for index in sorted(found)]
+# In a scene, what lies beside a thing tells what it is, so nothing is pasted.
+SCENE = Variation(
+    zoom=0.2,
+    shear=0.05,
+    freely_turned=1,
+    mirrored=0.5,
+    unwarped=0.4,
+    blur=0.6,
+    sharpening=0.3,
+    contrast=0.3,
+    brightness=0.4,
+    regions=1,
+    evenness=0.5,
+    batch=8,
+    patches=96,
+    steps_per_pool=24,
+)
 
 
 def _random_warp(bounds: Variation, random: np.random.Generator) -> np.ndarray:
     angle = random.uniform(-1, 1) * (math.pi if random.random() < bounds.freely_turned else bounds.angle)
-    turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
-    return (
-        turn
-        @ (np.eye(2) + random.uniform(-bounds.shear, bounds.shear, (2, 2)))
-        * math.exp(random.uniform(-bounds.zoom, bounds.zoom))
-    )
+    mirror = np.diag([-1 if random.random() < bounds.mirrored else 1, 1])
+    if random.random() < bounds.unwarped:
+        return turn(round(angle / (math.pi / 2)) * math.pi / 2) @ mirror
+    shear = np.eye(2) + random.uniform(-bounds.shear, bounds.shear, (2, 2))
+    return turn(angle) @ shear @ mirror * math.exp(random.uniform(-bounds.zoom, bounds.zoom))
 
 
 def _refocused(pixels: torch.Tensor, bounds: Variation, random: np.random.Generator) -> torch.Tensor:
@@ -70,77 +89,92 @@ def _refocused(pixels: torch.Tensor, bounds: Variation, random: np.random.Genera
     return pixels.lerp(blurred(pixels, random.uniform(0.7, 2)), bounds.sharpening * amount)
 
 
-class ExampleMosaics:
-    """Each region of a mosaic shows the surroundings of a labelled pixel, with classes drawn evenly.
+class Batches:
+    """Batches that show no label of `fold`. Each region shows the surroundings of a labelled pixel.
 
-    The label map travels with the pixels, so unlabelled ones serve only as context. Warping is slow,
-    so a pool of warped patches serves many steps. `prepare` turns pixels (h, w, C) and their mask into (C, h, w).
+    The label map travels with the pixels, so unlabelled ones serve only as context. Warping is slow, so a pool of
+    warped patches serves many steps, in ever new combinations.
     """
 
     def __init__(
-        self, examples: Sequence[Example], prepare: Callable[[np.ndarray, np.ndarray], torch.Tensor], seed: int
+        self,
+        examples: Sequence[Example],
+        split: Split,
+        fold: int,
+        levels: Levels,
+        bounds: Variation,
+        device: str,
+        seed: int,
     ) -> None:
-        self.examples, self.prepare, self.seed = examples, prepare, seed
-        self.anchors = _anchors(examples, np.random.default_rng(seed))
-        self.per_class = -(-_PATCHES // len(self.anchors))
-        self.pool = (-1, -1)
+        self.examples, self.split, self.fold, self.levels = examples, split, fold, levels
+        self.bounds, self.device, self.seed, self.pool = bounds, device, seed, -1
+        random, classes = np.random.default_rng(seed), len(split.is_held)
+        anchors: list[list[np.ndarray]] = [[] for _ in range(classes)]
+        counts = np.zeros(classes)
+        for number, example in enumerate(examples):
+            labels = self._labels(number, np.s_[:, :])
+            for index in np.flatnonzero(np.bincount(labels[labels >= 0])):
+                positions = np.flatnonzero(labels == index)
+                counts[index] += len(positions)
+                rows, columns = divmod(
+                    random.choice(positions, _ANCHORS // len(examples) + 100), example.image.shape[1]
+                )
+                anchors[index].append(np.column_stack([np.full(len(rows), number), rows, columns]))
+        self.anchors = [np.concatenate(each) for each in anchors]
+        shares = counts ** (1 - bounds.evenness)
+        self.per_class = np.ceil(bounds.patches * shares / shares.sum()).astype(int)
 
-    def surroundings(self, side: int, total: int) -> Iterator[tuple[torch.Tensor, np.ndarray]]:
-        """About `total` windows around labelled pixels, at least one a class: their inputs and their labels."""
-        seen = set()
-        for anchors in self.anchors:
-            for number, *anchor in anchors[:: len(anchors) // -(-total // len(self.anchors)) + 1]:
-                image, labels = self.examples[number]
-                top, left = np.clip(np.subtract(anchor, side // 2), 0, np.maximum(np.subtract(labels.shape, side), 0))
-                if (number, top, left) not in seen:
-                    seen.add((number, top, left))
-                    window = (slice(top, top + side), slice(left, left + side))
-                    yield self.prepare(image[window], labels[window] != MASKED), labels[window]
+    def _labels(self, number: int, window: tuple[slice, slice]) -> np.ndarray:
+        labels = self.examples[number].labels[window]
+        return np.where((labels < 0) | (self.split.of(number, labels, window) == self.fold), UNLABELLED, labels)
 
-    def _patch(self, anchors: np.ndarray, bounds: Variation, random: np.random.Generator) -> Examples:
+    def _patch(self, anchors: np.ndarray, random: np.random.Generator) -> Examples:
         number, *anchor = anchors[random.integers(len(anchors))]
-        image, labels = self.examples[number]
-        warp, last = _random_warp(bounds, random), np.subtract(labels.shape, 1)
-        reach = np.abs(warp).sum(axis=1) * _PATCH_SIDE / 2
+        example, warp = self.examples[number], _random_warp(self.bounds, random)
+        last, reach = np.subtract(example.labels.shape, 1), np.abs(warp[::-1]).sum(axis=1) * _PATCH_SIDE / 2
         # Mostly inside the image, without losing sight of an anchor at its edge.
         inset = np.minimum(0.6 * reach, last / 2)
         centre = np.clip(anchor, inset, last - inset)
         low, high = np.maximum(centre - reach - 2, 0).astype(int), np.minimum(centre + reach + 2, last).astype(int)
         window = (slice(low[0], high[0] + 1), slice(low[1], high[1] + 1))
-        pixels = self.prepare(image[window], labels[window] != MASKED)
-        scale = 2 / np.maximum(high - low, 1)[:, None]
-        down, across, start = pixels.new_tensor((np.column_stack([warp, centre - low]) * scale)[::-1].T.copy())
-        axis = torch.arange(_PATCH_SIDE, device=pixels.device)[:, None] - (_PATCH_SIDE - 1) / 2
-        grid = ((axis * down + start - 1)[:, None] + axis * across)[None]
-        known = pixels.new_tensor(np.maximum(labels[window], UNLABELLED))
-        return (
-            _refocused(functional.grid_sample(pixels[None], grid, "bicubic", "reflection", True)[0], bounds, random),
-            functional.grid_sample(known[None, None], grid, "nearest", "reflection", True)[0, 0].short(),
-        )
+        image = self.levels.standardise(example.image[window], example.kept(window), self.device)
+        piece = Piece(image, image.new_tensor(self._labels(number, window)), warp)
+        pixels, labels = render_mosaic([piece], _ONE_REGION)
+        return _refocused(pixels, self.bounds, random), labels.short()
 
-    def _refill(self, pool: tuple[int, int], bounds: Variation) -> None:
-        random = np.random.default_rng([self.seed, *pool, 1])
-        patches = [self._patch(anchors, bounds, random) for anchors in self.anchors for _ in range(self.per_class)]
+    def _refill(self, pool: int) -> None:
+        random = np.random.default_rng([self.seed, pool, 1])
+        patches = [
+            self._patch(anchors, random)
+            for anchors, count in zip(self.anchors, self.per_class, strict=True)
+            for _ in range(count)
+        ]
         self.pixels, self.labels = map(torch.stack, zip(*patches, strict=True))
         self.means = self.pixels.mean(dim=(2, 3), keepdim=True)
         self.pixels -= self.means
-        masks = [curved_mask(_PATCH_SIDE, int(random.integers(2, _MAX_REGIONS + 1)), random) for _ in range(_MASKS)]
-        self.masks, self.pool = torch.from_numpy(np.stack(masks)).to(self.pixels.device), pool
+        if self.bounds.regions > 1:
+            counts = random.integers(2, self.bounds.regions + 1, _MASKS).tolist()
+            masks = np.stack([curved_mask(_PATCH_SIDE, count, random) for count in counts])
+        else:
+            masks = _ONE_REGION[None]
+        self.masks, self.pool = torch.from_numpy(masks).to(self.device), pool
 
-    def batch(self, member: int, random: np.random.Generator, step: int) -> Examples:
-        """For network number `member`, inputs (B, C, S, S) and labels (B, 2, S, S): class or -1, and region."""
-        bounds = VARIATIONS[member % len(VARIATIONS)]
-        if (pool := (member, (step - 1) // _STEPS_PER_POOL)) != self.pool:
-            self._refill(pool, bounds)
-        count, classes = _BATCH * _MAX_REGIONS, len(self.anchors)
-        order = np.concatenate([random.permutation(classes) for _ in range(-(-count // classes))])[:count]
-        chosen = torch.from_numpy(order * self.per_class + random.integers(self.per_class, size=count))
+    def draw(self, random: np.random.Generator, step: int) -> Examples:
+        """Inputs (B, C, S, S) and labels (B, 2, S, S): class or -1, and region."""
+        bounds = self.bounds
+        if (pool := (step - 1) // bounds.steps_per_pool) != self.pool:
+            self._refill(pool)
+        # The pool is sorted by class, so even steps through it give each class its share of every batch.
+        count = bounds.batch * bounds.regions
+        chosen = random.permutation((np.arange(count) + random.random(count)) * len(self.pixels) / count).astype(int)
         crop = [slice(start, start + _SIDE) for start in random.integers(_PATCH_SIDE - _SIDE + 1, size=4)]
-        regions = self.masks[:, crop[0], crop[1]][random.integers(_MASKS, size=_BATCH), None].long()
+        regions = self.masks[:, crop[0], crop[1]][random.integers(len(self.masks), size=bounds.batch), None].long()
         contrast, brightness = self.pixels.new_tensor(random.uniform(-1, 1, (2, count, 1, 1, 1)))
-        tint = self.pixels.new_tensor(random.uniform(-1, 1, (count, *self.means.shape[1:])))
-        means = self.means[chosen] + bounds.brightness * brightness + bounds.tint * (tint - tint.mean(1, keepdim=True))
-        pixels = self.pixels[..., crop[2], crop[3]][chosen].mul_((bounds.contrast * contrast).exp()).add_(means)
-        inputs = pixels.unflatten(0, (_BATCH, -1)).gather(1, regions[:, None].expand(-1, 1, *pixels.shape[1:]))[:, 0]
-        labels = self.labels[:, crop[2], crop[3]][chosen].unflatten(0, (_BATCH, -1)).gather(1, regions)
-        return inputs, torch.cat([labels, regions], dim=1)
+        pixels = self.pixels[..., crop[2], crop[3]][chosen].mul_((bounds.contrast * contrast).exp())
+        pixels += self.means[chosen] + bounds.brightness * brightness
+        if bounds.cast and pixels.shape[1] > 1:
+            cast = random.uniform(-bounds.cast, bounds.cast, pixels.shape[:2])
+            pixels = self.levels.recolour(pixels, 1 + cast - cast.mean(axis=1, keepdims=True))
+        inputs = pixels.unflatten(0, (bounds.batch, -1)).gather(1, regions[:, None].expand(-1, 1, *pixels.shape[1:]))
+        labels = self.labels[:, crop[2], crop[3]][chosen].unflatten(0, (bounds.batch, -1)).gather(1, regions)
+        return inputs[:, 0] / GAIN, torch.cat([labels, regions], dim=1)

@@ -1,6 +1,6 @@
-"""Settings of the trainer."""
+"""Settings of the segmenter and of the trainer."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -28,11 +28,28 @@ class Schedule(Settings):
 
 
 Effort = Literal["fast", "standard", "best"]
-EFFORT_STEPS = {"fast": 330, "standard": 1800, "best": 3600}
+
+
+class Budget(NamedTuple):
+    """What one effort spends. Pairs are for scenes and for patchworks of textures."""
+
+    views: int  # Of each window, for the heads.
+    windows: int  # Of 256 x 256 pixels, at most.
+    head_steps: int
+    networks: tuple[int, int]
+    steps: tuple[int, int]  # Of all networks together.
+
+
+BUDGETS = {
+    "fast": Budget(views=4, windows=64, head_steps=120, networks=(0, 0), steps=(0, 0)),
+    "standard": Budget(views=8, windows=128, head_steps=400, networks=(2, 4), steps=(1200, 1300)),
+    "best": Budget(views=8, windows=256, head_steps=800, networks=(4, 8), steps=(4800, 3600)),
+}
 
 
 class SegmenterSettings(Settings):
     effort: Effort = "standard"
     steps: PositiveInt | None = None
-    min_region: NonNegativeInt = 100
-    backbone: str | None = None
+    min_region: NonNegativeInt | None = None
+    smoothing: NonNegativeFloat | None = None
+    backbone: str | None = "auto"

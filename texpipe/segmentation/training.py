@@ -5,6 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from statistics import fmean
 
@@ -12,7 +13,7 @@ import numpy as np
 import torch
 
 from texpipe.io.store import load_h5, save_h5, under_prefix, with_prefix
-from texpipe.segmentation.networks.base import Network
+from texpipe.segmentation.networks.base import Network, seeded
 from texpipe.segmentation.settings import Optimiser
 
 Examples = tuple[torch.Tensor, torch.Tensor]
@@ -26,7 +27,7 @@ _NORM_MEMORY = 10
 log = logging.getLogger(__name__)
 
 
-def _rate_factor(progress: float, schedule: str) -> float:
+def rate_factor(progress: float, schedule: str) -> float:
     if schedule == "constant":
         return 1
     return min(0.05 + progress / 0.1, (1 + math.cos(math.pi * progress)) / 2)
@@ -62,10 +63,14 @@ class Trainer:
         draw_batch: DrawBatch,
         validation: Sequence[Examples] = (),
         checkpoint: Path | None = None,
+        key: str = "",
     ) -> Network:
-        """Train on inputs (B, C, H, W) and labels (B, H, W), -1 where unlabelled, resuming from `checkpoint`."""
+        """Train on inputs (B, C, H, W) and labels (B, H, W), -1 where unlabelled.
+
+        It resumes from `checkpoint` if that was written under the same `key`.
+        """
         if checkpoint and checkpoint.exists():
-            self._resume(checkpoint)
+            self._resume(checkpoint, key)
         saved_at = time.monotonic()
         interval = math.ceil(self.steps / _CURVE_POINTS)
         averaged, current = (
@@ -80,38 +85,39 @@ class Trainer:
                 self.curve.append([step, fmean(self.losses[-interval:]), _accuracy(self.result, validation)])
                 log.info("step %d: loss %.4f, validation accuracy %.4f", *self.curve[-1])
             if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
-                self._save(checkpoint)
+                self._save(checkpoint, key)
                 saved_at = time.monotonic()
         if checkpoint:  # The caller may have more networks to train before it stores this one.
-            self._save(checkpoint)
+            self._save(checkpoint, key)
         return self.result
 
     def _step(self, step: int, draw_batch: DrawBatch) -> None:
         random = np.random.default_rng([self.seed, step])
-        torch.default_generator.manual_seed(torch_seed := int(random.integers(1 << 62)))
+        torch_seed = int(random.integers(1 << 62))
         inputs, labels = draw_batch(random, step)
-        if inputs.is_cuda:
-            torch.cuda.manual_seed_all(torch_seed)
-        factor = _rate_factor((step - 1) / self.steps, self.settings.schedule)
+        factor = rate_factor((step - 1) / self.steps, self.settings.schedule)
         self.optimiser.param_groups[0]["lr"] = self.settings.rate * factor
         if step <= _NORM_MEMORY:  # Batch norm's starting statistics would linger through a short training.
             for layer in self.network.modules():
                 if isinstance(layer, torch.nn.BatchNorm2d):
                     layer.momentum = 1 / step
-        loss = self.network.loss(inputs.contiguous(memory_format=torch.channels_last), labels)
+        with seeded(torch_seed, inputs.device) if self.network.draws_randomly else nullcontext():
+            loss = self.network.loss(inputs.contiguous(memory_format=torch.channels_last), labels)
         self.optimiser.zero_grad()
         loss.backward()
         self.optimiser.step()
         self.losses.append(loss.item())
 
-    def _save(self, path: Path) -> None:
+    def _save(self, path: Path, key: str) -> None:
         arrays = with_prefix("network", self.network.arrays()) | with_prefix("result", self.result.arrays())
         for index, state in self.optimiser.state_dict()["state"].items():
             arrays |= with_prefix(f"optimiser/{index}", {name: value.cpu() for name, value in state.items()})
-        save_h5(path, "checkpoint", arrays | {"losses": self.losses, "curve": self.curve})
+        save_h5(path, "checkpoint", arrays | {"losses": self.losses, "curve": self.curve}, {"key": key})
 
-    def _resume(self, path: Path) -> None:
-        arrays, _ = load_h5(path, "checkpoint")
+    def _resume(self, path: Path, key: str) -> None:
+        arrays, settings = load_h5(path, "checkpoint")
+        if settings.get("key", "") != key:
+            return
         self.network.load_arrays(under_prefix("network", arrays))
         self.result.load_arrays(under_prefix("result", arrays))
         saved = self.optimiser.state_dict()

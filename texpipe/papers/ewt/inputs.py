@@ -8,7 +8,7 @@ import torch
 
 from texpipe.core.arrays import to_unit
 from texpipe.curvelet.features import CurveletFeatures
-from texpipe.segmentation.mosaics import render_mosaic
+from texpipe.segmentation.mosaics import Piece, render_mosaic, turn
 from texpipe.segmentation.networks.base import Inputs
 from texpipe.segmentation.training import Examples
 
@@ -54,6 +54,16 @@ def network_input(pixels: torch.Tensor, features: CurveletFeatures | None) -> to
     return _join(pixels, None if features is None else curvelet_part(pixels, features)).float()
 
 
+def render_recipe(textures: Sequence[torch.Tensor], mask: np.ndarray, recipe: np.ndarray) -> Examples:
+    """Pixels (C, S, S) in [0, 1] and classes (S, S), from textures (C, H, W) and a row of `RECIPE_FIELDS` a region."""
+    pieces = [
+        Piece(textures[int(index)], int(index), turn(angle) / zoom, row, column, contrast, brightness, blur)
+        for index, zoom, angle, row, column, contrast, brightness, blur in recipe.tolist()
+    ]
+    pixels, classes = render_mosaic(pieces, mask)
+    return pixels.clamp_(0, 1), classes
+
+
 class MosaicSet:
     """Mosaics rendered from masks (n, S, S) and recipes. `cache` holds `curvelet_part` of the first ones."""
 
@@ -75,7 +85,7 @@ class MosaicSet:
     def render(self, index: int) -> Examples:
         """Pixels (C, S, S) and classes (S, S), both uint8: a thousand colour mosaics take 1 GB."""
         if index not in self._rendered:
-            pixels, labels = render_mosaic(self.textures, self.masks[index], self.recipes[index])
+            pixels, labels = render_recipe(self.textures, self.masks[index], self.recipes[index])
             self._rendered[index] = (pixels * 255).round().byte(), labels.byte()
         return self._rendered[index]
 

@@ -1,7 +1,9 @@
 """What all networks share: the interface to the trainer, and common layers."""
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -11,6 +13,19 @@ from torch.nn import functional
 # Batch norm makes a layer blind to the scale of its weights, so starting small lets the paper's fixed
 # rate turn them faster.
 INITIAL_SCALE = 0.3
+
+_seeding = threading.RLock()
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Lend torch's generators to layers that take no other, and put them back as they were."""
+    cards = [device] if device is not None and device.type == "cuda" else []
+    with _seeding, torch.random.fork_rng(devices=cards):
+        torch.default_generator.manual_seed(seed)
+        for card in cards:
+            torch.cuda.default_generators[card.index].manual_seed(seed)
+        yield
 
 
 class Inputs(NamedTuple):
@@ -24,6 +39,7 @@ class Network(nn.Module):
     """Maps (B, C, H, W), with sides that are multiples of `stride`, to class scores (B, N, H, W)."""
 
     stride = 16
+    draws_randomly = True  # From torch's generator, while training.
 
     def loss(self, inputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         return pixel_loss(self(inputs), labels)
@@ -45,6 +61,14 @@ class Network(nn.Module):
 
     def load_arrays(self, arrays: Mapping[str, np.ndarray]) -> None:
         self.load_state_dict({name: torch.tensor(value) for name, value in arrays.items()})
+
+    @classmethod
+    def restored(cls, arrays: Mapping[str, np.ndarray], device: str, *layout: Any, **options: Any) -> Self:
+        """Ready to predict. The rest of the arguments are the constructor's."""
+        with seeded(0):
+            network = cls(*layout, **options)
+        network.load_arrays(arrays)
+        return network.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
 
 
 def pixel_loss(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:

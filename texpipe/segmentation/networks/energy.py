@@ -1,6 +1,7 @@
 """The segmenter's network: a small U-Net over the log energies of learned filters."""
 
 import math
+from collections.abc import Sequence
 from itertools import pairwise
 
 import torch
@@ -10,10 +11,11 @@ from torch.nn import functional
 from texpipe.segmentation.networks.base import Network, conv, enlarge
 
 CELL = 4  # The side in pixels of the finest level's cells.
-_FILTER_SIDE = 6
-GAIN = 8  # The inputs' range, [-0.5, 0.5], covers this many standard deviations of the training pixels.
+WIDTHS = (24, 32, 48, 64)
+_SHARP_WIDTH = 16
+_FILTERS, _FILTER_SIDE = 24, 6
+GAIN = 8  # One unit of the inputs is this many standard deviations of the training pixels.
 _FLOOR = 0.02
-_COLOUR_RIDGE = 2e-3
 _BORDER_PRIOR = -2
 
 
@@ -21,9 +23,10 @@ def _gabor_filters(count: int, channels: int) -> torch.Tensor:
     """Even and odd waves (count, C, 6, 6) at two frequencies, turned by the golden angle, in random colours."""
     axis = torch.arange(_FILTER_SIDE) - (_FILTER_SIDE - 1) / 2
     index = torch.arange(count).view(-1, 1, 1, 1)
-    angle, is_fine = index // 2 * 0.618 % 1 * math.pi, index // 2 % 2
-    phase = (1.2 + is_fine) * (axis * angle.cos() + axis[:, None] * angle.sin()) + index % 2 * math.pi / 2
-    waves = phase.cos() * torch.exp(-(axis**2 + axis[:, None] ** 2) / (2 * (1.5 - 0.4 * is_fine) ** 2))
+    angle, is_fine = index // 2 * 0.618 % 1 * math.pi, index // 2 % 2 == 1
+    frequency, width = torch.where(is_fine, 2.2, 1.2), torch.where(is_fine, 1.1, 1.5)
+    phase = frequency * (axis * angle.cos() + axis[:, None] * angle.sin()) + index % 2 * math.pi / 2
+    waves = phase.cos() * torch.exp(-(axis**2 + axis[:, None] ** 2) / (2 * width**2))
     waves = waves - waves.mean(dim=(2, 3), keepdim=True)
     colours = 0.3 + 0.5 * torch.randn(count, channels, 1, 1) if channels > 1 else 1
     return 0.58 * colours * waves / waves.norm(dim=(2, 3), keepdim=True)
@@ -34,16 +37,19 @@ class EnergyUNet(Network):
 
     Each level filters the image at its own scale, and takes the logarithm of the rectified, pooled responses.
     That turns contrast into an offset and textures into near-Gaussian clusters, which plain layers are slow to learn.
+    A sharp network has one more level, and scores every pixel rather than every 2 x 2.
     """
 
-    def __init__(self, channels: int, classes: int, widths: list[int], filters: int = 24) -> None:
+    draws_randomly = False
+
+    def __init__(self, channels: int, classes: int, widths: Sequence[int] = WIDTHS, is_sharp: bool = False) -> None:
         super().__init__()
         self.stride = CELL * 2 ** (len(widths) - 1)
         self.colours: torch.Tensor
         self.register_buffer("colours", torch.eye(channels))  # A fixed, symmetric mix of the channels.
-        self.filters = nn.ParameterList(nn.Parameter(_gabor_filters(filters, channels)) for _ in widths)
+        self.filters = nn.ParameterList(nn.Parameter(_gabor_filters(_FILTERS, channels)) for _ in widths)
         self.read = nn.ModuleList(
-            nn.Sequential(nn.BatchNorm2d(filters * level, affine=False), conv(filters * level, width, 1, relu=False))
+            nn.Sequential(nn.BatchNorm2d(_FILTERS * level, affine=False), conv(_FILTERS * level, width, 1, relu=False))
             for level, width in enumerate(widths, 1)
         )
         self.down = nn.ModuleList(
@@ -54,16 +60,15 @@ class EnergyUNet(Network):
         self.up = nn.ModuleList(conv(coarser, finer, 1, relu=False) for finer, coarser in pairwise(widths))
         self.join = nn.ModuleList(conv(width, width) for width in widths[:-1])
         self.score = nn.Conv2d(widths[0], classes, 1)
-        self.detail = nn.Conv2d(widths[0], 4 * classes, 1, bias=False)
+        self.detail = nn.Conv2d(_SHARP_WIDTH if is_sharp else widths[0], 4 * classes, 1, bias=False)
         self.border = nn.Conv2d(widths[0], 1, 1)
+        self.is_sharp = is_sharp
+        if is_sharp:
+            self.sharp_down = conv(channels, _SHARP_WIDTH, 6, stride=2, padding=2)
+            self.sharp_up = conv(widths[0], _SHARP_WIDTH, 1, relu=False)
+            self.sharp_join = conv(_SHARP_WIDTH, _SHARP_WIDTH)
         nn.init.zeros_(self.detail.weight)
         nn.init.constant_(self.border.bias, _BORDER_PRIOR)  # type: ignore[arg-type]
-
-    def whiten_colours(self, covariance: torch.Tensor) -> None:
-        """Channels mostly rise and fall together, which hides small differences of hue. ZCA brings them out."""
-        variances, axes = torch.linalg.eigh(covariance)
-        shares = variances.clamp(min=0) / variances[-1].clamp(min=1e-12)
-        self.colours.copy_(axes * (shares + _COLOUR_RIDGE).rsqrt() @ axes.T)
 
     def _energies(self, image: torch.Tensor, level: int) -> torch.Tensor:
         filters = self.filters[level]
@@ -74,7 +79,7 @@ class EnergyUNet(Network):
         return functional.avg_pool2d(responses.relu_(), 2)
 
     def scores(self, inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """Class scores (B, N, H / 2, W / 2), and the log odds (B, 1, H / 4, W / 4) that a border crosses a cell."""
+        """Class scores (B, N, H, W), or half that size, and the log odds (B, 1, h, w) that a border crosses a cell."""
         if len(self.colours) > 1:
             inputs = (inputs.movedim(1, -1) @ self.colours).movedim(-1, 1)
         image, energies = inputs, self._energies(inputs, 0)
@@ -87,16 +92,25 @@ class EnergyUNet(Network):
         maps = levels.pop()
         for up, join in zip(reversed(self.up), reversed(self.join), strict=True):
             maps = join(levels.pop() + enlarge(up(maps), 2))
-        detail = functional.pixel_shuffle(self.detail(maps).contiguous(), 2)
-        return enlarge(self.score(maps).contiguous(), 2) + detail, self.border(maps)
+        finest = self.sharp_join(self.sharp_down(inputs) + enlarge(self.sharp_up(maps), 2)) if self.is_sharp else maps
+        detail = functional.pixel_shuffle(self.detail(finest).contiguous(), 2)
+        return enlarge(self.score(maps).contiguous(), CELL if self.is_sharp else 2) + detail, self.border(maps)
 
     def loss(self, inputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         """`labels` (B, 2, H, W) holds each pixel's class, or -1, and its region of the mosaic."""
         scores, borders = self.scores(inputs)
-        # Each score stands for 2 x 2 pixels, and answers for those on one diagonal.
-        classes = torch.stack([labels[:, 0, ::2, ::2], labels[:, 0, 1::2, 1::2]], dim=1)
-        surprise = -scores.log_softmax(dim=1).gather(1, classes.clamp(min=0))
-        loss = (surprise * (classes >= 0)).sum() / (classes >= 0).sum().clamp(min=1)
+        classes = labels[:, :1]
+        if not self.is_sharp:  # Each score stands for 2 x 2 pixels, and answers for those on one diagonal.
+            classes = torch.cat([classes[..., ::2, ::2], classes[..., 1::2, 1::2]], dim=1)
+        logs, is_known, classes = scores.log_softmax(dim=1), classes >= 0, classes.clamp(min=0)
+        right = logs.gather(1, classes)
+        loss = -(right * is_known).sum() / is_known.sum().clamp(min=1)
+        if self.is_sharp:  # Dice's coefficient gives rare classes their due.
+            zeros = logs.new_zeros(logs.shape[1])
+            hits = zeros.scatter_add(0, classes.flatten(), (right.exp() * is_known).flatten())
+            true = zeros.scatter_add(0, classes.flatten(), is_known.flatten().float())
+            found = (logs.exp() * is_known).sum(dim=(0, 2, 3))
+            loss = loss + 1 - ((2 * hits + 1) / (found + true + 1)).mean()
         return loss + functional.binary_cross_entropy_with_logits(borders[:, 0], _borders(labels).float())
 
 

@@ -1,0 +1,266 @@
+"""What held-out labels decide: the experts' mix, how common each class is, the clean-up, and how good it all is."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import optimize
+from skimage.measure import label
+
+from texpipe.core.tiling import tiles
+from texpipe.segmentation.committee import FLOOR, HEADS, Blend
+from texpipe.segmentation.examples import MASKED, UNLABELLED
+from texpipe.segmentation.smoothing import FULL_SMOOTHING, smoothed
+from texpipe.segmentation.validation import Place
+from texpipe.segmentation.workers import Workers
+
+PRIOR_WEIGHTS = np.array([0.05, 0.25, 0.4, 0.4])  # By expert.
+TEXTURE_WEIGHTS = np.array([0.01, 0.02, 0.5, 0.5])
+_WEIGHT_PENALTY, _OFFSET_PENALTY = 0.01, 0.002
+_FITTED_PIXELS, _COUNTED_PIXELS = 4000, 60_000
+_TONE_SKILLS, _TONE_WEIGHT = (0.65, 0.85), 0.5
+_SHARE_ROUNDS = 4  # Run to the end, the estimate of a rare class's share drifts to nothing.
+_DENSE = 0.8  # From this share labelled on, the labels themselves tell the classes' shares and sizes.
+_PRICES = (0.0, 2.0, 6.0, FULL_SMOOTHING)
+_SURE, _SURE_LOSS = 0.9, 0.04
+_LARGEST_MIN_REGION, _MIN_REGION_FROM_STROKES = 100, 4
+_PLACE_SIDE, _PLACES = 128, 4
+
+
+class HeldOut(NamedTuple):
+    """A window, as experts see it that never learned its scored labels."""
+
+    example: int
+    corner: tuple[int, int]  # In the image as given.
+    labels: np.ndarray  # (h, w)
+    is_scored: np.ndarray
+    opinions: list[torch.Tensor]  # Log probabilities (N, h, w), by expert.
+    has_networks: np.ndarray  # Where the last opinion holds, since not every fold has a network.
+    borders: torch.Tensor
+
+    def evidence(self, blend: Blend) -> torch.Tensor:
+        if len(self.opinions) == HEADS or self.has_networks.all():
+            return blend.evidence(self.opinions)
+        return blend.evidence(self.opinions).where(
+            torch.from_numpy(self.has_networks), blend.evidence(self.opinions[:HEADS])
+        )
+
+
+class Calibration(NamedTuple):
+    blend: Blend
+    confusion: np.ndarray
+    worst: list[Place]
+    unsure: list[Place]
+
+
+def mean_iou(confusion: np.ndarray) -> float:
+    """Over the classes that were scored."""
+    true, hits = confusion.sum(axis=1), confusion.diagonal()
+    return float(np.mean(hits[true > 0] / (true + confusion.sum(axis=0) - hits)[true > 0])) if true.any() else 0
+
+
+def _even_sample(windows: Sequence[HeldOut], classes: int) -> list[np.ndarray]:
+    """Each window's flat positions of scored pixels, about as many of each class."""
+    random, positions = np.random.default_rng(0), [np.flatnonzero(each.is_scored) for each in windows]
+    labels = [each.labels.take(own) for each, own in zip(windows, positions, strict=True)]
+    chances = max(_FITTED_PIXELS / classes, 100) / np.bincount(np.concatenate(labels), minlength=classes).clip(1)
+    return [own[random.random(len(own)) < chances[known]] for own, known in zip(positions, labels, strict=True)]
+
+
+def _at(maps: Sequence[torch.Tensor], positions: Sequence[np.ndarray]) -> np.ndarray:
+    """Values (N, n) of maps (N, h, w) at flat positions."""
+    return np.concatenate(
+        [each.numpy()[:, *divmod(own, each.shape[2])] for each, own in zip(maps, positions, strict=True)], axis=1
+    )
+
+
+def _softmax(scores: np.ndarray) -> np.ndarray:
+    raised = np.exp(scores - scores.max(axis=0))
+    return raised / raised.sum(axis=0)
+
+
+def _fit_mix(
+    opinions: np.ndarray,
+    is_present: np.ndarray,
+    truth: np.ndarray,
+    prior: np.ndarray,
+    stiffness: float = _WEIGHT_PENALTY,
+) -> Blend:
+    """The mix of opinions (E, N, n) that foretells `truth` best if all classes are equally common."""
+    experts, classes, count = opinions.shape
+    counts = np.bincount(truth, minlength=classes)
+    worth = 1 / (counts[truth] * np.count_nonzero(counts))
+    is_free = counts > 0
+
+    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
+        gain, tilts, offsets = np.exp(values[0]), values[1 : experts + 1], values[experts + 1 :].reshape(experts, -1)
+        weights = (prior * np.exp(tilts))[:, None] * is_present
+        weights /= weights.sum(axis=0)
+        shifted = opinions + offsets[..., None]
+        scores = np.einsum("en,ekn->kn", weights, shifted)
+        errors = _softmax(gain * scores)
+        surprise = -worth @ np.log(errors[truth, np.arange(count)] + 1e-30)
+        errors[truth, np.arange(count)] -= 1
+        errors *= gain * worth
+        along = (errors * scores).sum(axis=0)
+        by_tilt = (weights * (np.einsum("kn,ekn->en", errors, shifted) - along)).sum(axis=1)
+        penalties = np.r_[
+            _OFFSET_PENALTY, np.full(experts, stiffness), np.full(offsets.size, _OFFSET_PENALTY / experts)
+        ]
+        slopes = np.r_[along.sum(), by_tilt, (weights @ errors.T * is_free).ravel()]
+        return surprise + penalties @ values**2, slopes + 2 * penalties * values
+
+    values = optimize.minimize(loss, np.zeros(1 + experts * (1 + classes)), jac=True, method="L-BFGS-B", tol=1e-5).x
+    weights = prior * np.exp(values[1 : experts + 1])
+    return Blend(weights / weights.sum(), values[experts + 1 :].reshape(experts, -1), float(np.exp(values[0])))
+
+
+def _lean_on_tones(opinion: np.ndarray, truth: np.ndarray) -> float:
+    """Strokes keep away from borders, and so flatter context. Where tones all but suffice, they draw the borders."""
+    counts, chance = np.bincount(truth), 1 / len(opinion)
+    recall = (np.bincount(truth, opinion.argmax(axis=0) == truth)[counts > 0] / counts[counts > 0]).mean()
+    return float(np.interp((recall - chance) / (1 - chance), _TONE_SKILLS, (0, _TONE_WEIGHT)))
+
+
+def _class_shares(evidence: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Strokes say nothing of how common a class is. The unlabelled pixels do, by EM (Saerens et al. 2002)."""
+    counts = np.bincount(labels[labels >= 0], minlength=len(evidence)) + 1.0
+    unlabelled, shares = evidence[:, labels < 0], np.ones(len(evidence))
+    for _ in range(_SHARE_ROUNDS):
+        shares = counts + _softmax(unlabelled + np.log(shares)[:, None]).sum(axis=1)
+    return shares / shares.sum()
+
+
+def _matching_offsets(scores: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """What to add to scores (N, n), so that each class wins its share of the pixels."""
+    offsets, least = np.zeros(len(scores), np.float32), 3 / scores.shape[1]
+    for rate in np.geomspace(2, 0.5, 16):
+        shifted = scores + offsets[:, None]
+        won = (shifted == shifted.max(axis=0)).mean(axis=1)
+        offsets += rate * np.log((shares + least) / (won + least)).clip(-0.5, 0.5)
+    return (offsets - np.median(offsets)).clip(-4, 4)
+
+
+def _confusion(windows: Sequence[HeldOut], found: Sequence[np.ndarray], shares: np.ndarray) -> np.ndarray:
+    """Rows are weighted to the classes' shares, so that strokes stand for whole images."""
+    classes = len(shares)
+    pairs = [
+        each.labels[each.is_scored].astype(int) * classes + own[each.is_scored]
+        for each, own in zip(windows, found, strict=True)
+    ]
+    counts = np.bincount(np.concatenate(pairs), minlength=classes**2).reshape(classes, classes)
+    return counts * (counts.sum() * shares / counts.sum(axis=1).clip(1))[:, None]
+
+
+def _winners(scores: torch.Tensor) -> np.ndarray:
+    return scores.max(dim=0).indices.numpy()
+
+
+def _choose_smoothing(
+    windows: Sequence[HeldOut], evidence: Sequence[torch.Tensor], shares: np.ndarray, is_dense: bool, workers: Workers
+) -> float:
+    """The highest price that held-out labels bear. Strokes miss small things, so no class may lose its sure pixels."""
+    classes, sure = len(shares), []
+    for window, own in zip(windows, evidence, strict=True):
+        sure.append((own.amax(dim=0).numpy() > np.log(_SURE)) & (window.labels != MASKED))
+    jobs = [(price, own, window.borders) for price in _PRICES for own, window in zip(evidence, windows, strict=True)]
+    found = workers.map(lambda job: _winners(smoothed(job[1], job[2], job[0])), jobs)
+    plain, scores = found[: len(windows)], []
+    before = np.concatenate([own[is_sure] for own, is_sure in zip(plain, sure, strict=True)])
+    for start in range(0, len(found), len(windows)):
+        after = np.concatenate([own[is_sure] for own, is_sure in zip(found[start:], sure, strict=False)])
+        lost = np.bincount(before[before != after], minlength=classes) / np.bincount(before, minlength=classes).clip(1)
+        score = mean_iou(_confusion(windows, found[start : start + len(windows)], shares))
+        scores.append(score if is_dense or lost.max() <= _SURE_LOSS else -1)
+    tolerance = 0.0005 if is_dense else 0.002
+    return max(price for price, score in zip(_PRICES, scores, strict=True) if score >= max(scores) - tolerance)
+
+
+def _min_region(windows: Sequence[HeldOut], most: int) -> int:
+    """Half the size of the small ones among any class's labelled regions."""
+    sizes, classes = [], []
+    for window in windows:
+        regions = label(window.labels.clip(UNLABELLED), background=UNLABELLED)
+        own, size = np.full(regions.max() + 1, UNLABELLED), np.bincount(regions.ravel())
+        own[regions] = window.labels
+        own[np.r_[regions[[0, -1]].ravel(), regions[:, [0, -1]].ravel()]] = UNLABELLED  # These may go on outside.
+        sizes.append(size[own >= 0]), classes.append(own[own >= 0])  # type: ignore[func-returns-value]
+    size, own = np.concatenate(sizes), np.concatenate(classes)
+    return int(min([most, *(np.quantile(size[own == each], 0.05) // 2 for each in np.unique(own))]))
+
+
+def _sharpness(scores: np.ndarray, truth: np.ndarray, shares: np.ndarray) -> float:
+    """The factor on scores (N, n) that makes them honest probabilities, where classes have these shares."""
+    worth = (shares / np.bincount(truth, minlength=len(shares)).clip(1))[truth]
+
+    def surprise(log_factor: float) -> float:
+        right = _softmax(np.exp(log_factor) * scores)[truth, np.arange(len(truth))]
+        return -worth @ np.log(right + 1e-6) + 1e-3 * log_factor**2
+
+    return float(np.exp(optimize.minimize_scalar(surprise, bounds=(-3, 1.5), options={"xatol": 0.01}).x))
+
+
+def _places(windows: Sequence[HeldOut], found: Sequence[np.ndarray], heats: Sequence[np.ndarray]) -> list[Place]:
+    """The small tiles with the most heat."""
+    ranked = []
+    for window, own, heat in zip(windows, found, heats, strict=True):
+        for (rows, columns), _, _ in tiles(heat.shape, _PLACE_SIDE, remainder="even"):
+            if total := heat[rows, columns].sum():
+                top, left = window.corner[0] + rows.start, window.corner[1] + columns.start
+                ranked.append((-total, Place(window.example, top, left, own[rows, columns].copy())))
+    return [place for _, place in sorted(ranked, key=lambda each: each[0])[:_PLACES]]
+
+
+def calibrate(windows: Sequence[HeldOut], classes: int, are_textures: bool, workers: Workers) -> Calibration:
+    """Whole textures tell nothing of shares or sizes, so their classes count alike and their regions are large."""
+    experts = max(len(each.opinions) for each in windows)
+    prior = (TEXTURE_WEIGHTS if are_textures else PRIOR_WEIGHTS)[:experts]
+    blend, sample = Blend(prior / prior.sum(), np.zeros((experts, classes))), _even_sample(windows, classes)
+    truth = np.concatenate([each.labels.take(own) for each, own in zip(windows, sample, strict=True)])
+    is_dense = sum((each.labels >= 0).sum() - _DENSE * (each.labels != MASKED).sum() for each in windows) > 0
+    if len(truth):
+        padded = [(each.opinions + each.opinions)[:experts] for each in windows]
+        opinions = np.stack([_at(maps, sample) for maps in zip(*padded, strict=True)]).clip(FLOOR)
+        is_present = np.ones((experts, len(truth)))
+        is_present[HEADS:] = np.concatenate(
+            [each.has_networks.take(own) for each, own in zip(windows, sample, strict=True)]
+        )
+        blend = _fit_mix(opinions, is_present, truth, prior)
+        if not is_dense and (lean := _lean_on_tones(opinions[0], truth)):
+            weights = (1 - lean) * blend.weights + lean * np.eye(experts)[0]
+            blend = _fit_mix(opinions, is_present, truth, weights, stiffness=10)
+    shares, smoothing, most = np.full(classes, 1 / classes), FULL_SMOOTHING, _LARGEST_MIN_REGION
+    if are_textures:
+        blend = blend._replace(offsets=0 * blend.offsets)
+    else:
+        random, kept = np.random.default_rng(0), [np.flatnonzero(each.labels != MASKED) for each in windows]
+        chance = _COUNTED_PIXELS / sum(map(len, kept))
+        counted = [own[random.random(len(own)) < chance] for own in kept]
+        labels = np.concatenate([each.labels.take(own) for each, own in zip(windows, counted, strict=True)])
+        counted = [
+            own[each.labels.take(own) >= 0] if is_dense else own for each, own in zip(windows, counted, strict=True)
+        ]
+        evidence = _at(workers.map(lambda each: each.evidence(blend), windows), counted)
+        shares = _class_shares(max(blend.sharpness, 1) * evidence, labels[labels >= 0] if is_dense else labels)
+        blend = blend._replace(offsets=blend.offsets + _matching_offsets(evidence, shares))
+        maps = workers.map(lambda each: each.evidence(blend), windows)
+        smoothing = _choose_smoothing(windows, maps, shares, is_dense, workers) if len(truth) else 0
+        if smoothing and is_dense:  # Smoothing takes from thin classes.
+            scores = workers.map(lambda each: smoothed(each.evidence(blend), each.borders, smoothing), windows)
+            blend = blend._replace(
+                offsets=blend.offsets + _matching_offsets(_at(scores, counted), shares).clip(-1, 1) / 2
+            )
+        most = most if is_dense or smoothing == FULL_SMOOTHING else _MIN_REGION_FROM_STROKES
+    scores = workers.map(lambda each: smoothed(each.evidence(blend), each.borders, smoothing), windows)
+    sharpness = _sharpness(_at(scores, sample), truth, shares) if len(truth) else 1.0
+    blend = blend._replace(sharpness=sharpness, smoothing=smoothing, min_region=_min_region(windows, most))
+    found, misses, doubts = [], [], []
+    for window, own in zip(windows, scores, strict=True):
+        best, winners = (sharpness * own).softmax(dim=0).max(dim=0)
+        found.append(np.where(window.labels == MASKED, UNLABELLED, winners.numpy()).astype(np.int16))
+        misses.append(window.is_scored & (found[-1] != window.labels))
+        doubts.append((1 - best.numpy()) * (window.labels == UNLABELLED))
+    return Calibration(
+        blend, _confusion(windows, found, shares), *(_places(windows, found, each) for each in (misses, doubts))
+    )
