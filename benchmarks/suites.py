@@ -1,4 +1,4 @@
-"""The problems and splits on which `peers.py` compares methods. No setting was chosen on them, but for Prague 1-10."""
+"""The problems on which `peers.py` compares segmenters."""
 
 from collections.abc import Iterator
 from functools import cache
@@ -6,26 +6,27 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from common import DATA, tile_set
+from common import DATA
+from PIL import Image
 from scipy import ndimage
 
 from texpipe import read_image
-from texpipe.papers.datasets.benchmarks import cut_tiles, index_source, photographs, read_images
+from texpipe.papers.datasets.benchmarks import index_source, photographs, read_images
 from texpipe.papers.datasets.registry import PROBLEM_SETS, SOURCES
 from texpipe.papers.datasets.retrieval import locate
 from texpipe.papers.ewt.problems import Problem, generate_problem, load_problem
 
 COVERAGE = 0.04
-DRAWS = 4
+REAL = ("coating", "superalloy", "sandstone", "steel", "aerial", "membranes")
 
 
 class Task(NamedTuple):
-    """Training images with a class or a map each, the test input, and its truth, -1 where it is not scored."""
+    """Training images with a class or a map each, and test images with their truths, -1 where not scored."""
 
     images: list[np.ndarray]
     labels: list[Any]
-    test: np.ndarray
-    truth: np.ndarray
+    tests: list[np.ndarray]
+    truths: list[np.ndarray]
 
 
 @cache
@@ -34,7 +35,7 @@ def _samples(source: str) -> list:
 
 
 def _from_textures(problem: Problem) -> Task:
-    return Task(problem.textures, list(range(len(problem.textures))), problem.image, problem.truth)
+    return Task(problem.textures, list(range(len(problem.textures))), [problem.image], [problem.truth])
 
 
 def _listed(name: str, numbers: range) -> Iterator[Task]:
@@ -70,7 +71,7 @@ def scribble(truth: np.ndarray, random: np.random.Generator) -> np.ndarray:
 def _scribbled(image_path: Path, truth_path: Path) -> Task:
     image, truth = read_image(image_path), np.unique(read_image(truth_path), return_inverse=True)[1]
     labels = scribble(truth, np.random.default_rng(0))
-    return Task([image], [labels], image, np.where(labels < 0, truth, -1))
+    return Task([image], [labels], [image], [np.where(labels < 0, truth, -1)])
 
 
 def _prague_scribbles() -> Iterator[Task]:
@@ -82,7 +83,24 @@ def _outex_scribbles() -> Iterator[Task]:
     return (_scribbled(DATA / f"outex-mosaics/{number:03}.png", DATA / "outex-mosaics/gt.png") for number in range(10))
 
 
-SEGMENTATION = {
+def _read_all(folder: Path, are_maps: bool = False) -> list[np.ndarray]:
+    arrays = [np.array(Image.open(path)) for path in sorted(folder.iterdir())]
+    return [np.where(each == 255, -1, each.astype(int)) for each in arrays] if are_maps else arrays
+
+
+def _real(labels: str) -> Iterator[Task]:
+    for name in REAL:
+        train, test = (DATA / "real" / name / part for part in ("train", "test"))
+        yield Task(
+            _read_all(train / "images"),
+            _read_all(train / labels, True),
+            _read_all(test / "images"),
+            _read_all(test / "labels", True),
+        )
+
+
+REAL_SUITES = {"Real, full labels": lambda: _real("labels"), "Real, scribbles": lambda: _real("scribbles")}
+MOSAIC_SUITES = {
     "Grey Prague 11-20": lambda: _listed("prague_grey", range(11, 21)),
     "Grey Prague 1-10 (tuning)": lambda: _listed("prague_grey", range(1, 11)),
     "UIUC 1-10": lambda: _listed("uiuc", range(1, 11)),
@@ -90,30 +108,3 @@ SEGMENTATION = {
     "Scribbles, colour Prague": _prague_scribbles,
     "Scribbles, Outex": _outex_scribbles,
 }
-
-
-def _uiuc_tiles() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Tiles of 128 x 128, their classes, and which of the class's two photographs each is from."""
-    rows = [
-        (tile, int(folder.name[1:3]), photograph)
-        for folder in sorted((DATA / "uiuc").glob("T*"))
-        for photograph, path in enumerate(sorted(folder.glob("*.jpg"))[:2])
-        for tile in cut_tiles(np.atleast_3d(read_image(path)), 128)
-    ]
-    return tuple(map(np.array, zip(*rows, strict=True)))
-
-
-def draws(name: str, per_class: int) -> Iterator[Task]:
-    """Random training sets of the even-numbered classes. UIUC's are from one photograph, and tested on the other."""
-    images, classes, photograph = _uiuc_tiles() if name == "uiuc" else (*tile_set(name), None)
-    is_even = classes % 2 == 0
-    for draw in range(DRAWS):
-        random = np.random.default_rng(draw)
-        pool = is_even if photograph is None else is_even & (photograph == draw % 2)
-        members = (np.flatnonzero(pool & (classes == each)) for each in np.unique(classes[pool]))
-        training = np.concatenate([random.permutation(each)[:per_class] for each in members])
-        test = np.setdiff1d(np.flatnonzero(is_even), training if photograph is None else np.flatnonzero(pool))
-        yield Task(list(images[training]), list(classes[training]), images[test], classes[test])
-
-
-CLASSIFICATION = {"Outex13": "outex13", "USPtex": "usptex", "UIUC tiles": "uiuc"}

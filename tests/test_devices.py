@@ -9,10 +9,6 @@ from texpipe import CurveletBank, InputError
 from texpipe.core import device
 from texpipe.curvelet import CurveletFeatures
 from texpipe.curvelet.settings import Energy
-from texpipe.segmentation.examples import index_examples
-from texpipe.segmentation.inference import evidence_of, settle
-from texpipe.segmentation.networks.energy import EnergyUNet
-from texpipe.segmentation.sampling import ExampleMosaics
 
 BANK = CurveletBank([0.5, 1.4], [-1.5, -0.4, 0.3], "cpu")
 IMAGE = TEXTURES["gravel"][:101, :120].astype(np.float32)

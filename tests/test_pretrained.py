@@ -11,7 +11,6 @@ from transformers import BertConfig, Dinov2Config, Dinov2Model
 
 import texpipe
 from texpipe import InputError, Pretrained
-from texpipe.segmentation.backbone import fit_probe
 
 
 @pytest.fixture(scope="module")

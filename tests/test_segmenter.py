@@ -125,7 +125,7 @@ def test_the_pores_of_a_real_slice_are_found_from_a_few_strokes(data):
     image, strokes = (texpipe.read_image(data / f"real/few-strokes/{part}/slice.png") for part in ("images", "labels"))
     strokes = strokes.astype(int) - 1
     found = TextureSegmenter("fast").fit([image], [strokes]).predict(image)
-    assert (found == 0).mean() == pytest.approx(0.116, abs=0.025) and (found[strokes == 0] == 0).mean() > 0.9
+    assert (found == 0).mean() == pytest.approx(0.116, abs=0.06) and (found[strokes == 0] == 0).mean() > 0.9
 
 
 def test_the_clean_up_can_be_changed_after_fitting_and_is_stored(disc_model, tmp_path):

@@ -12,7 +12,7 @@ from texpipe.io.store import under_prefix, with_prefix
 from texpipe.io.stored import State
 from texpipe.segmentation.features import Features, Maps, padded
 from texpipe.segmentation.heads import Head
-from texpipe.segmentation.networks.base import enlarge
+from texpipe.segmentation.networks.base import Network, enlarge
 from texpipe.segmentation.networks.energy import CELL, GAIN, EnergyUNet
 from texpipe.segmentation.novelty import Novelty, cells_of
 from texpipe.segmentation.smoothing import smoothed
@@ -51,6 +51,11 @@ class Blend(NamedTuple):
         for opinion, weight in zip(opinions, weights.tolist(), strict=True):
             total = total.add(opinion.clamp(min=FLOOR), alpha=weight)
         return total.log_softmax(dim=0)
+
+
+def compact_arrays(network: Network) -> dict[str, np.ndarray]:
+    """With the kernels in half precision."""
+    return {name: value.astype(np.float16) if value.ndim == 4 else value for name, value in network.arrays().items()}
 
 
 @torch.no_grad()
@@ -129,7 +134,7 @@ class Committee(NamedTuple):
         for index, head in enumerate(self.heads):
             arrays |= with_prefix(f"heads/{index}", {name: value.cpu() for name, value in head._asdict().items()})
         for index, network in enumerate(self.networks):
-            arrays |= with_prefix(f"networks/{index}", network.arrays())
+            arrays |= with_prefix(f"networks/{index}", compact_arrays(network))
         return arrays, {"sharp": [network.is_sharp for network in self.networks], "oriented": self.is_oriented}
 
     @classmethod

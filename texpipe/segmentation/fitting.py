@@ -11,7 +11,7 @@ import torch
 from scipy import ndimage
 
 from texpipe.segmentation.calibration import Calibration, HeldOut, calibrate, mean_iou
-from texpipe.segmentation.committee import HEADS, Committee, network_opinion
+from texpipe.segmentation.committee import HEADS, Committee, compact_arrays, network_opinion
 from texpipe.segmentation.features import STRIDE, Maps, padded, values_at
 from texpipe.segmentation.folds import FOLDS, NEVER, split_examples
 from texpipe.segmentation.heads import Head, HeadGroup, Table
@@ -246,7 +246,9 @@ class Fitting:
 
             path = checkpoint.with_stem(f"{checkpoint.stem}-{member}") if checkpoint and member else checkpoint
             trainer = Trainer(network.to(self.viewer.device), _OPTIMISER, steps // count, seed)
-            return trainer.run(draw, checkpoint=path, key=f"{digest} {steps // count} {folds[member]} {bounds}")
+            result = trainer.run(draw, checkpoint=path, key=f"{digest} {steps // count} {folds[member]} {bounds}")
+            result.load_arrays(compact_arrays(result))  # So that it predicts the same once it is saved.
+            return result
 
         share = 0.95 * (1 - self.heads_share)
         return list(zip(folds, self.workers.map(train, range(count), share), strict=False))  # type: ignore[arg-type]
