@@ -109,7 +109,7 @@ def by_command(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    offline = [name for name in DESCRIPTORS if name != "pretrained"]
+    offline = [name for name in DESCRIPTORS if name not in ("pretrained", "blend", "auto")]
     heading("descriptor", "baseline", "128 x 128, ms", "ratio", "1024 x 1024, ms", "ratio")
     for each in offline:
         in_python(each)
