@@ -32,8 +32,8 @@ class _Sides(NamedTuple):
 _SIDES = {"full": _Sides((128, 128), (224, 126)), "light": _Sides((128, 64)), "least": _Sides((128,))}
 _MOST_ZOOM = {"light": 1.5, "least": 0.75}
 _SMALLEST_SIDE = 32
-# Beside the networks, Mixer adds most at full size, with many units and strong regularisation.
-_MIXER, _LEAST_MIXER = PyramidSettings(widths=(111,), gammas=(0.3, 3)), PyramidSettings(widths=(47,), gammas=(1,))
+# With few examples, Mixer adds most at full size, with many units and strong regularisation. Many can use its pyramid.
+_WIDE_MIXER = PyramidSettings(widths=(111,), gammas=(0.3, 3))
 _USUAL_SIDE = 256
 _FINE_ZOOM = 0.5
 
@@ -44,7 +44,7 @@ class _BlendSettings(Settings):
 
 
 class Blend(OnNetworks):
-    """Pooled features of ConvNeXt and DINOv2, each averaged over two views, then `Fused` with one wide Mixer.
+    """Pooled features of ConvNeXt and DINOv2, each averaged over two views, then `Fused`.
 
     Parameters
     ----------
@@ -85,7 +85,7 @@ class Blend(OnNetworks):
 
     def _fused(self, defaults: PyramidSettings | None = None) -> Fused:
         given = {name: value for name in ("widths", "gammas") if (value := getattr(self, name)) is not None}
-        defaults = defaults or (_LEAST_MIXER if self.effort == "least" else _MIXER)
+        defaults = defaults or (_WIDE_MIXER if self.effort in ("full", None) else PyramidSettings())
         settings = PyramidSettings.checked(defaults.model_dump() | given)
         return Fused(settings.widths, settings.gammas, self.device)
 
