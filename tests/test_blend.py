@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 from conftest import hub_cache
-from helpers import TEXTURES, crops, labelled_crops
+from helpers import TEXTURES, class_folders, crops, labelled_crops, succeed
 from skimage import data as samples
 
 import texpipe
@@ -50,6 +50,16 @@ def test_the_default_is_self_contained_and_knows_the_unfamiliar(pretrained, tmp_
     np.testing.assert_allclose(copy[0], verdicts.probabilities[0], atol=1e-4)  # Whatever else is in the batch.
     assert model.descriptor_.parts(1, 64)[-1].stop == model.descriptor_.transform(UNSEEN[:1]).shape[1]
     assert (tmp_path / "model.h5").stat().st_size < 40e6
+
+
+def test_the_command_fits_the_same_model_and_features_keep_their_columns(pretrained, tmp_path):
+    folder = class_folders(tmp_path / "samples", 64, 4)
+    succeed("classify", folder, "-o", tmp_path / "out", "--set", "classify.descriptor_settings.effort=light")
+    expected = TextureClassifier(Blend(effort="light")).fit(IMAGES, LABELS).predict_proba(UNSEEN)
+    np.testing.assert_allclose(texpipe.load(tmp_path / "out/model.h5").predict_proba(UNSEEN), expected, atol=1e-4)
+    succeed("features", folder, "-o", tmp_path / "features")
+    arrays, settings = texpipe.load_features(tmp_path / "features/features.h5")
+    assert (settings["descriptor"], arrays["features"].shape) == ("fused", (12, 1619))
 
 
 def _hot(image):

@@ -1,6 +1,6 @@
 """A frozen DINOv2, at the image's own magnification."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -8,11 +8,10 @@ from sklearn.base import clone
 from torch.nn import functional
 
 from texpipe.backbones import DINOV2
-from texpipe.backbones.dinov2 import WINDOW, Dinov2
+from texpipe.backbones.dinov2 import WINDOW
 from texpipe.backbones.weights import pinned
 from texpipe.core.device import resolve_device
-from texpipe.core.errors import InputError
-from texpipe.core.tiling import Window, tiles
+from texpipe.core.tiling import tiles
 from texpipe.descriptors.base import Descriptor, Examples
 from texpipe.descriptors.colours import as_rgb, colour_matrix
 from texpipe.descriptors.levels import filled
@@ -20,25 +19,10 @@ from texpipe.descriptors.networks import OnNetworks
 from texpipe.descriptors.views import imagenet_inputs
 
 
-def _tokens(network: Dinov2, inputs: torch.Tensor) -> torch.Tensor:
-    return torch.cat(network.maps(inputs[None], [(network.depth + 1) // 3, network.depth]), dim=1)[0]
-
-
-def tokens(backbone: str, inputs: torch.Tensor) -> torch.Tensor:
-    """Tokens (D, h, w) from a third of the way in and from the last block, for standardised inputs (1 or 3, H, W)."""
-    if len(inputs) not in (1, 3):
-        raise InputError(f"A pretrained backbone takes grey or RGB images, not {len(inputs)} channels.")
-    return _tokens(Pretrained(backbone).networks()["dinov2"], inputs)
-
-
-def windows(shape: tuple[int, ...]) -> Iterator[Window]:
-    """Nearly equal parts of an image (H, W), none over `WINDOW` a side."""
-    return (tile.place for tile in tiles(shape, WINDOW, remainder="even"))
-
-
 class Pretrained(OnNetworks):
     """The mean tokens of a DINOv2, named as on the Hugging Face hub or by its folder, for values from 0 to 255.
 
+    They are from a third of the way in, and from the last block.
     A classifier sets `colours` (see `as_rgb`) from its examples, and `compact` since it stores the weights.
     """
 
@@ -63,10 +47,10 @@ class Pretrained(OnNetworks):
 
     def _mean_tokens(self, image: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
         image, mask = (image, np.ones(image.shape[:2], bool)) if mask is None else (filled(image, mask), mask)
-        sums = []
-        for window in (window for window in windows(mask.shape) if mask[window].any()):
+        network, sums = self.networks()["dinov2"], []
+        for window in (tile.place for tile in tiles(mask.shape, WINDOW, remainder="even") if mask[tile.place].any()):
             inputs = imagenet_inputs(as_rgb(image[window], self.colours)).to(resolve_device(self.device))
-            maps = _tokens(self.networks()["dinov2"], inputs)
+            maps = torch.cat(network.maps(inputs[None], [(network.depth + 1) // 3, network.depth]), dim=1)[0]
             shares = functional.interpolate(
                 maps.new_tensor(mask[window].copy())[None, None], maps.shape[1:], mode="area"
             )
