@@ -24,7 +24,10 @@ segment:
   unlabelled: null  # The value or "#rrggbb" in label maps that is no class; or none.
   truth: null  # A true label map, or a folder of them named as the inputs.
   probabilities: false
-  pixel_size: null  # A pixel's side in `unit`, for physical areas.
+  objects: false  # Measure each connected object.
+  outlines: false  # Write the regions as GeoJSON.
+  pixel_size: null  # A pixel's side in `unit`, in place of the files' own.
+  slice_spacing: null  # With `pixel_size`: the distance between a stack's slices.
   unit: um
 
 # ---- The papers ----

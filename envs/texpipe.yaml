@@ -5,6 +5,7 @@ dependencies:
   - python=3.11
   - pip
   - pip:
+      - affine>=3
       - beautifulsoup4>=4.13
       - filelock>=3.16
       - h5py>=3.12
@@ -31,3 +32,7 @@ dependencies:
       - threadpoolctl>=3.5
       - tifffile>=2025.3
       - torch==2.13.0
+      - pycocotools>=2.0.8
+      - rasterio>=1.4
+      - roifile>=2025.2
+      - zarr>=3.1

@@ -82,3 +82,31 @@ def read_rows(path):
 
 def modification_times(folder):
     return {str(path.relative_to(folder)): path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}
+
+
+def write_geotiff(path, pixels, crs, transform, **options):
+    import rasterio
+
+    size = {"height": len(pixels), "width": pixels.shape[1], "count": 1, "dtype": pixels.dtype}
+    with rasterio.open(
+        path, "w", "GTiff", crs=crs, transform=rasterio.Affine(*transform[:6]), **size, **options
+    ) as file:
+        file.write(pixels, 1)
+    return path
+
+
+def write_ome_zarr(path, pixels, axes, scale, version):
+    import zarr
+
+    kinds = {"t": {"type": "time"}, "c": {"type": "channel"}}
+    scales = {
+        "axes": [{"name": axis} | kinds.get(axis, {"type": "space", "unit": "micrometer"}) for axis in axes],
+        "datasets": [{"path": "0", "coordinateTransformations": [{"type": "scale", "scale": scale}]}],
+    }
+    attributes = (
+        {"multiscales": [scales | {"version": version}]}
+        if version == "0.4"
+        else {"ome": {"version": version, "multiscales": [scales]}}
+    )
+    group = zarr.create_group(path, zarr_format=2 if version == "0.4" else 3, attributes=attributes)
+    group.create_array("0", data=np.ascontiguousarray(pixels))

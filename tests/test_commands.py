@@ -106,7 +106,6 @@ def test_every_problem_is_listed_and_earlier_results_stay(classified):
     (bad / "cut.png").write_bytes((examples / "007/1.png").read_bytes()[:300])
     (bad / "empty.png").touch()
     tifffile.imwrite(bad / "nan.tif", np.full((32, 32), np.nan, np.float32))
-    tifffile.imwrite(bad / "stack.tif", np.zeros((5, 32, 32), np.uint8))
     tifffile.imwrite(
         bad / "bands.tif", np.zeros((32, 32, 6), np.uint8), planarconfig="contig", photometric="minisblack"
     )
@@ -116,7 +115,7 @@ def test_every_problem_is_listed_and_earlier_results_stay(classified):
     shutil.rmtree(bad)
     shutil.rmtree(examples / "alone")
     causes = {"small.png": "too small", "cut.png": "truncated", "empty.png": "empty", "nan.tif": "NaN"}
-    causes |= {"stack.tif": "5 pages", "bands.tif": "6 channels", "clear.png": "empty", "only.png": "lone"}
+    causes |= {"bands.tif": "6 channels", "clear.png": "empty", "only.png": "lone"}
     for name, cause in causes.items():
         assert any(cause in line.partition(name)[2] for line in message.splitlines()), (name, message)
     assert modification_times(output) == before

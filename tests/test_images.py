@@ -170,8 +170,11 @@ FORMATS = {
 
 def test_other_programs_files_are_read_right_or_refused_by_name(data):
     for path in filter(is_image, (data / "formats").rglob("*")):
-        if path.parent.name == "imagej" or path.name == "z-series.ome.tif":
+        if path.parent.name == "imagej" or path.name in ("z-series.ome.tif", "6001240_labels_v0.5.zarr"):
             with pytest.raises(InputError, match=f"{path.name}: a stack of"):
+                read_image(path)
+        elif path.name == "plate_ones_mip.zarr":
+            with pytest.raises(InputError, match="it is a plate"):
                 read_image(path)
         elif path.name in FORMATS:
             image = read_image(path)

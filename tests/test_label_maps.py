@@ -9,11 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageFilter
 from skimage.draw import disk
+from sklearn.metrics import confusion_matrix
 
 import texpipe
 from texpipe import InputError
 from texpipe.io.classes import LabelClass, write_label_png
-from texpipe.io.label_maps import Frame, read_label_map, read_mask
+from texpipe.io.manifest import Sample
+from texpipe.io.maps import Frame, Mask, RasterMap
+from texpipe.io.source import WHOLE
 from texpipe.io.truth import read_truth
 
 SIDE = 128
@@ -43,6 +46,19 @@ def read(tmp_path):
         return texpipe.read_examples(tmp_path, unlabelled)
 
     return read
+
+
+def read_mask(path, frame):
+    return Mask(path, frame).kept(0, WHOLE)
+
+
+def read_label_map(path, frame):
+    return RasterMap(path, frame).survey.typical
+
+
+def scored(path, legend, predicted, unlabelled=None):
+    truth = read_truth(Sample("", label_map=str(path)), FRAME, legend, unlabelled)
+    return truth.confusion(lambda _, window: predicted[window].astype(int), len(legend))
 
 
 def legend_of(values):
@@ -75,8 +91,9 @@ def test_an_output_map_works_as_an_example_and_as_truth(read, tmp_path, coding, 
     assert examples.names == values
     np.testing.assert_array_equal(examples.labels, [STROKES, TRUTH])
     for option in (None, str(unlabelled)):
-        truth = read_truth(str(tmp_path / "labels/b.png"), FRAME, examples.legend, option)
-        np.testing.assert_array_equal(truth.classes(np.roll(TRUTH, 5, axis=1).astype(int)), TRUTH)
+        predicted = np.roll(TRUTH, 5, axis=1)
+        confusion = scored(tmp_path / "labels/b.png", examples.legend, predicted, option)
+        np.testing.assert_array_equal(confusion, confusion_matrix(TRUTH.ravel(), predicted.ravel()))
 
 
 def test_an_output_map_corrected_in_the_classes_own_colours(read):
@@ -106,10 +123,9 @@ def test_where_the_pixels_cannot_tell_values_from_indices_the_name_must(read, tm
 
 
 def test_a_model_that_is_wrong_everywhere_does_not_bend_the_truth(tmp_path):
-    truth = read_truth(str(save(tmp_path / "a.png", 0 * TRUTH + 1)), FRAME, legend_of("12"), None)
-    assert (truth.classes(np.ones(TRUTH.shape, int)) == 0).all()
+    assert scored(save(tmp_path / "a.png", 0 * TRUTH + 1), legend_of("12"), 0 * TRUTH + 1).trace() == 0
     with pytest.raises(InputError, match="the value 0 is no class"):
-        read_truth(str(save(tmp_path / "b.png", DISC)), FRAME, legend_of("12"), None).classes(0 * DISC)
+        scored(save(tmp_path / "b.png", DISC), legend_of("12"), 0 * DISC)
 
 
 @given(st.permutations(range(3)))
@@ -120,7 +136,7 @@ def test_the_order_of_a_palette_does_not_matter(tmp_path_factory, order):
     other = paletted(root.with_suffix(".png"), np.argsort(order).astype(np.uint8)[TRUTH], COLOURS[list(order)])
     legend = texpipe.read_examples(root).legend
     assert [each.colour for each in legend] == HEXES
-    np.testing.assert_array_equal(read_truth(str(other), FRAME, legend, None).classes(0 * TRUTH), TRUTH)
+    assert scored(other, legend, TRUTH).trace() == TRUTH.size
     save(root / "images/b.png", SCENE)
     other.rename(root / "labels/b.png")
     np.testing.assert_array_equal(texpipe.read_examples(root).labels, [TRUTH, TRUTH])

@@ -1,140 +1,147 @@
-"""Copies, overlapping crops and groups: what validation must never split."""
+"""`open_image`: axes, windows and calibration."""
 
-import io
+import zlib
 
+import numcodecs
 import numpy as np
-import pandas as pd
 import pytest
-from helpers import TEXTURES, crops
+import tifffile
+import zarr
+from helpers import save, write_geotiff, write_ome_zarr
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
-from scipy import ndimage
 
-from texpipe import Invariants, TextureClassifier, read_image
-from texpipe.classification import overlaps
-from texpipe.classification.duplicates import Likeness, find_sources
-from texpipe.classification.evaluation import metrics
-from texpipe.classification.plan import plan_training
-from texpipe.core.intensity import Facts
+import texpipe
+from texpipe import InputError
+from texpipe.io import tiff
 
-GRAVEL = TEXTURES["gravel"]
-
-
-def likenesses(images):
-    return [Likeness.of(np.atleast_3d(image), None, image.ndim == 2) for image in images]
-
-
-def sources(images, groups=None):
-    return find_sources(np.zeros(len(images), int), groups or [""] * len(images), likenesses(images))[0].tolist()
-
-
-def jpeg(image, quality=90):
-    Image.fromarray(image).save(file := io.BytesIO(), "JPEG", quality=quality)
-    return np.asarray(Image.open(file))
+VALUES = np.random.default_rng(0).integers(4000, size=(2, 3, 2, 40, 50), dtype=np.uint16)  # TZCYX
+EXPECTED = np.moveaxis(VALUES, 2, -1)
+OME_SIZE = {"PhysicalSizeX": 500, "PhysicalSizeXUnit": "nm", "PhysicalSizeY": 0.25, "PhysicalSizeZ": 2}
+WRITERS = {
+    "imagej": lambda path: tifffile.imwrite(
+        path, VALUES, imagej=True, resolution=(2, 4), metadata={"axes": "TZCYX", "unit": "micron", "spacing": 2}
+    ),
+    "ome": lambda path: tifffile.imwrite(
+        path, VALUES.swapaxes(1, 2), ome=True, tile=(16, 16), compression="zlib", metadata={"axes": "TCZYX"} | OME_SIZE
+    ),
+    "0.4": lambda path: write_ome_zarr(path, VALUES.swapaxes(1, 2), "tczyx", [1, 1, 2, 0.25, 0.5], "0.4"),
+    "0.5": lambda path: write_ome_zarr(path, VALUES.swapaxes(1, 2), "tczyx", [1, 1, 2, 0.25, 0.5], "0.5"),
+}
 
 
-def poses(image):
-    return [np.rot90(side, turns) for side in (image, image.T) for turns in range(4)]
+@pytest.fixture(
+    scope="module",
+    params=[(name, is_huge) for name in WRITERS for is_huge in (False, True) if name[0] != "0" or is_huge],
+)
+def source(request, tmp_path_factory):
+    name, is_huge = request.param
+    WRITERS[name](path := tmp_path_factory.mktemp("stack") / "image")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(tiff, "_SMALL_BYTES", 0 if is_huge else tiff._SMALL_BYTES)
+        return texpipe.open_image(path)
 
 
-def validate(images, labels):
-    model, images = TextureClassifier(Invariants()), [*map(np.atleast_3d, images)]
-    facts = [*map(Facts.of, images)]
-    plan = plan_training(facts, likenesses(images), labels, [""] * len(images), "auto", model.descriptor)
-    described = model.describe([(image, None) for image in images], plan)
-    return metrics(plan.pieces(described), model.cross_validate(described, plan), plan.names)
+def test_axes_and_calibration(source):
+    assert (source.axes, source.shape, source.dtype) == ("TZYXC", EXPECTED.shape, np.uint16)
+    assert source.pixel_size == (0.5, 0.25, 2, "um")
+    np.testing.assert_array_equal(source.read(4, slice(5, 9)), EXPECTED[1, 1, 5:9])
+    np.testing.assert_array_equal(source[..., 1], EXPECTED[..., 1])
 
 
-def test_copies_share_a_source_and_other_images_do_not():
-    originals = crops(GRAVEL, 128, 8)
-    resized = np.asarray(Image.fromarray(originals[3]).resize((96, 96)))
-    copies = [originals[0].astype(np.uint16) * 257, jpeg(originals[1], 80), np.rot90(originals[2]), resized]
-    assert sources(originals + copies, [""] * 6 + ["a", "a"] + [""] * 4) == [0, 1, 2, 3, 4, 5, 6, 6, 0, 1, 2, 3]
+@given(st.tuples(*(st.integers(-side, side - 1) | st.slices(side) for side in EXPECTED.shape)))
+def test_any_window_equals_the_arrays(source, index):
+    if EXPECTED[index].size:
+        np.testing.assert_array_equal(source[index], EXPECTED[index])
 
 
-@pytest.mark.parametrize("blank", [None, np.nan, pd.NA, pd.NaT, "", " "])
-def test_a_missing_group_is_no_group(blank):
-    images = crops(GRAVEL, 32, 4)
-    assert sources(images, [blank, 7, blank, 7]) == [0, 1, 2, 1]
+@pytest.mark.parametrize("options", [{}, {"metadata": None}])
+def test_plain_pages_are_slices_however_they_were_appended(tmp_path, options):
+    for page in VALUES[0, :, 0]:
+        tifffile.imwrite(tmp_path / "a.tif", page, append=True, **options)
+    source = texpipe.open_image(tmp_path / "a.tif")
+    assert source.axes == "ZYX" and source.pixel_size is None
+    np.testing.assert_array_equal(source, VALUES[0, :, 0])
 
 
-@pytest.mark.parametrize("save", [np.asarray, jpeg, lambda image: np.asarray(Image.fromarray(image).reduce(2))])
-def test_the_poses_of_a_lone_photograph_are_one_source(save):
-    first, *others = poses(GRAVEL[:96, :128])
-    assert sources([first, *map(save, others)]) == [0] * 8
-
-
-def test_poses_do_not_leak_into_the_area_split():
-    """Two parts of one even texture cannot be told apart, unless the held-out pixels were trained on."""
-    noise = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(2, 512, 512)), (0, 1.5, 1.5))
-    scores = validate([pose for each in noise for pose in poses(0.5 + 0.3 * each)], np.repeat([0, 1], 8))
-    assert (scores["protocol"], scores["sources"], scores["predictions"]) == ("area split", 2, 32)
-    assert scores["accuracy"] < 0.75
-
-
-@given(st.integers(0, 7), st.integers(-40, 40), st.integers(-40, 40), st.sampled_from([*TEXTURES]), st.booleans())
-def test_crops_that_overlap_are_one_source(pose, down, across, name, is_lossy):
-    texture, save = TEXTURES[name], jpeg if is_lossy else np.asarray
-    other = poses(texture[100 + down : 196 + down, 100 + across : 212 + across])[pose]
-    assert sources([save(each) for each in (texture[100:196, 100:196], texture[300:396, :96], other)]) == [0, 1, 0]
-
-
-def test_overlapping_crops_of_one_texture_score_as_chance():
-    random = np.random.default_rng(0)
-    photographs = crops(GRAVEL, 128, 16)
-    images = [
-        each[top : top + 96, left : left + 96] for each in photographs for top, left in random.integers(33, size=(6, 2))
-    ]
-    scores = validate(images, np.repeat(random.permutation(16) % 2, 6))
-    assert scores["sources"] == 16 and scores["accuracy"] < 0.75
-
-
-def test_crops_that_are_no_repeats_share_no_pixel(monkeypatch):
-    random, tried, agree = np.random.default_rng(0), [], overlaps._agree
-    monkeypatch.setattr(overlaps, "_agree", lambda *arguments: tried.append(1) or agree(*arguments))
-    corners = random.integers(300, size=(400, 2))
-    images = [poses(GRAVEL[top : top + 64, left : left + 64])[top % 8] for top, left in corners]
-    found, repeats = find_sources(np.zeros(400, int), [""] * 400, likenesses(images))
-    kept = corners[~repeats]
-    assert not found.any() and len(kept) > 12 and len(tried) < 3 * len(images)
-    assert (np.abs(kept[:, None] - kept).max(axis=2) >= 64)[~np.eye(len(kept), dtype=bool)].all()
-
-
-ROWS, COLUMNS = np.indices((128, 128))
+def test_a_window_of_a_huge_tiff_is_read_alone(tmp_path):
+    pixels = np.arange(512 * 512).reshape(512, 512).astype(np.uint8)
+    tile, empty = zlib.compress(pixels.tobytes()), zlib.compress(bytes(pixels.size))
+    tiles = (tile if number == 80 else empty for number in range(79 * 79))
+    tifffile.imwrite(
+        tmp_path / "a.tif", tiles, shape=(40000, 40000), dtype="uint8", tile=(512, 512), compression="zlib"
+    )
+    source = texpipe.open_image(tmp_path / "a.tif")
+    np.testing.assert_array_equal(source[512:1024, 512:1024], pixels)
+    with pytest.raises(InputError, match="over the limit"):
+        texpipe.read_image(tmp_path / "a.tif")
 
 
 @pytest.mark.parametrize(
-    "pattern",
+    "options",
     [
-        np.full((128, 128), 100),
-        100 + 80 * ((ROWS // 8 + COLUMNS // 8) % 2),
-        120 + 40 * np.sin(ROWS / 1.7) + 40 * np.sin(COLUMNS / 2.1),
-        20 + 0.8 * np.tile(GRAVEL[:24, :24], (6, 6)),
+        {"resolution": (300, 300)},
+        {"imagej": True, "resolution": (72, 72), "metadata": {"unit": "inch"}},
+        {"imagej": True, "resolution": (118.11, 118.11), "metadata": {"unit": "cm"}},
+        {"imagej": True, "metadata": {"unit": "pixel"}},
+        {"ome": True, "metadata": {"PhysicalSizeX": 352.7778, "PhysicalSizeY": 352.7778}},
     ],
-    ids=["flat", "chequered", "waves", "printed"],
 )
-@pytest.mark.parametrize("noise", [0.5, 4])
-def test_distinct_images_of_a_periodic_or_flat_texture_stay_apart(pattern, noise):
-    random = np.random.default_rng(0)
-    images = [pattern[top : top + 64, left : left + 64] for top, left in random.integers(40, size=(30, 2))]
-    assert len(set(sources([random.normal(image, noise).round().astype(np.uint8) for image in images]))) == 30
+def test_a_printers_resolution_is_no_calibration(tmp_path, options):
+    tifffile.imwrite(tmp_path / "a.tif", VALUES[0, 0, 0], **options)
+    assert texpipe.open_image(tmp_path / "a.tif").pixel_size is None
+    assert texpipe.open_image(save(tmp_path / "a.png", VALUES[0, 0, 0], dpi=(5000, 5000))).pixel_size is None
 
 
-def test_a_shared_caption_or_logo_is_no_overlap():
-    images = [crop.copy() for crop in crops(GRAVEL, 128, 8)]
-    for index, image in enumerate(images):
-        image[-24:] = TEXTURES["grass"][:24, :128]
-        image[10:40, 10 * index : 10 * index + 30] = TEXTURES["grass"][100:130, :30]
-    assert sources(images) == [*range(8)]
+@pytest.mark.parametrize(("rows", "kept"), [(40, 32), (32, 32)])
+def test_feis_data_bar_is_left_out_unless_it_was_cut_off(tmp_path, rows, kept):
+    text = "[Scan]\nPixelWidth=2e-09\nPixelHeight=2e-09\n[Image]\nResolutionY=32\n[PrivateFei]\nDatabarHeight=8\n"
+    tifffile.imwrite(tmp_path / "a.tif", VALUES[0, 0, 0, :rows], extratags=[(34682, "s", 0, text)], metadata=None)
+    source = texpipe.open_image(tmp_path / "a.tif")
+    assert source.pixel_size == (0.002, 0.002, None, "um") and np.ma.count(source.read()) == kept * 50
 
 
-@pytest.mark.parametrize("pattern", ["outex13/c00[1-5]*", "real/classes-land-use/Res*/*", "real/defects-fabric/good/*"])
-def test_distinct_real_images_stay_apart(data, pattern):
-    found = sources([read_image(path) for path in sorted(data.glob(pattern))])
-    assert len(set(found)) == len(found) > 10
+@pytest.mark.parametrize(("crs", "unit"), [("EPSG:32633", "m"), ("EPSG:2263", "us-ft")])
+def test_a_geotiffs_pixels_are_in_its_own_units(tmp_path, crs, unit):
+    source = texpipe.open_image(write_geotiff(tmp_path / "a.tif", VALUES[0, 0, 0], crs, (10, 0, 5e5, 0, -20, 4e6)))
+    assert source.pixel_size == (10, 20, None, unit) and source.place.crs == crs
 
 
-def test_real_overlapping_crops_are_found(data):
-    folder = data / "real/classes-steel-surface/inclusion"
-    assert sources([read_image(folder / f"inclusion_{number}.jpg") for number in (1, 126, 4)]) == [0, 1, 0]
+def test_what_cannot_be_one_image_or_could_run_code_is_refused(tmp_path):
+    zarr.create_group(tmp_path / "plate.zarr", attributes={"plate": {}})
+    zarr.create_array(
+        tmp_path / "pickled.zarr", shape=(4, 4), dtype="u1", zarr_format=2, compressors=numcodecs.Pickle()
+    )
+    np.save(tmp_path / "objects.npy", np.full((4, 4), None))
+    WRITERS["0.5"](tmp_path / "broken.zarr")
+    (tmp_path / "broken.zarr/zarr.json").write_text("{")
+    causes = {
+        "plate.zarr": "a plate",
+        "pickled.zarr": "pickle",
+        "objects.npy": "not a readable",
+        "broken.zarr": "not a readable",
+    }
+    for name, cause in causes.items():
+        with pytest.raises(InputError, match=f"{name}: .*{cause}"):
+            texpipe.open_image(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "axes", "shape", "size"),
+    [
+        ("imagej/5d.tif", "TZYXC", (5, 5, 16, 16, 3), (17e4, 13e-6, 8e-3)),
+        ("imagej/3d_c.tif", "ZYXC", (5, 16, 16, 3), (2, 11e-3, 13e4)),
+        ("ome-tiff/z-series.ome.tif", "ZYX", (5, 167, 439), None),
+        ("ome-zarr/6001240_labels_v0.5.zarr", "ZYXC", (236, 68, 67, 2), (1.4416, 1.4416, 0.5002)),
+        ("ome-zarr/plate_ones_mip.zarr/B/03/0", "YXC", None, (0.1625, 0.1625, 1)),
+        ("sem/FEI-Helios-Ebeam-16bits.tif", "YX", (471, 512), (3.3724, 3.3724, None)),
+        ("sem/test_tiff_Zeiss_SEM_1k.tif", "YX", (768, 1024), (2.615, 2.615, None)),
+        ("sem/test_tiff_Zeiss_SEM_512pix.tif", "YX", (384, 512), (0.01165, 0.01165, None)),
+    ],
+)
+def test_other_programs_files(data, name, axes, shape, size):
+    source = texpipe.open_image(data / "formats" / name)
+    assert source.axes == axes and shape in (None, source.shape)
+    assert [side for side in (source.pixel_size or ())[:3] if side] == pytest.approx(
+        [*filter(None, size or ())], rel=1e-4
+    )

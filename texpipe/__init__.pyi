@@ -17,6 +17,7 @@ from .descriptors.patterns import CLBP as CLBP
 from .descriptors.patterns import LPQ as LPQ
 from .descriptors.pretrained import Pretrained as Pretrained
 from .io.examples import read_examples as read_examples
+from .io.images import open_image as open_image
 from .io.images import read_image as read_image
 from .jobs.api import classify as classify
 from .jobs.api import features as features
@@ -24,6 +25,7 @@ from .jobs.api import predict as predict
 from .jobs.api import segment as segment
 from .jobs.models import load as load
 from .jobs.models import load_features as load_features
+from .measurement.objects import measure_objects as measure_objects
 from .measurement.scores import segmentation_scores as segmentation_scores
 from .segmentation.live import LiveSegmenter as LiveSegmenter
 from .segmentation.segmenter import TextureSegmenter as TextureSegmenter

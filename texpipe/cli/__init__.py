@@ -1,5 +1,7 @@
 """The `texpipe` command."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -38,6 +40,9 @@ def main(arguments: list[str] | None = None) -> None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         # Idle OpenMP threads would spin for milliseconds, which makes training crawl when the cores are shared.
         os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+        # Collections while torch and scikit-learn load, and at exit, would take a second or two.
+        gc.set_threshold(200_000, 50, 100)
+        atexit.register(gc.freeze)
     split = arguments.index("--") if "--" in arguments else len(arguments)
     try:
         app(arguments[:split], prog_name="texpipe", obj=arguments[split + 1 :])

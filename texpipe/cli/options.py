@@ -26,8 +26,11 @@ Unlabelled = Annotated[
     str | None, typer.Option(metavar="VALUE", help="Label value or #rrggbb that is no class; or none.")
 ]
 Probabilities = Annotated[bool | None, typer.Option("--probabilities", help="Also write each class's probability.")]
-PixelSize = Annotated[float | None, typer.Option(metavar="LENGTH", help="A pixel's side, for areas in physical units.")]
-Unit = Annotated[str | None, typer.Option(help="The unit of --pixel-size (default: um).")]
+PixelSize = Annotated[float | None, typer.Option(metavar="LENGTH", help="A pixel's side, in place of the files' own.")]
+Unit = Annotated[str | None, typer.Option(help="Of --pixel-size and of the results (default: um).")]
+Objects = Annotated[bool | None, typer.Option("--objects", help="Also measure each object, into objects.csv.")]
+Outlines = Annotated[bool | None, typer.Option("--outlines", help="Also write the regions as GeoJSON.")]
+SliceSpacing = Annotated[float | None, typer.Option(metavar="LENGTH", help="With --pixel-size: a stack's spacing.")]
 MinRegion = Annotated[
     int | None, typer.Option(metavar="PIXELS", help="The smallest region kept (default: from the examples).")
 ]

@@ -19,6 +19,7 @@ from texpipe.io.spreadsheets import write_csv
 from texpipe.io.store import PathLike
 
 LEFT_OUT = 255
+NO_CLASS = re.compile(r"unlabell?ed|ignored?\*?|no ?data", re.IGNORECASE)  # Names that mean none.
 UNLABELLED_PATTERN = r"^(none|-?\d+|#[0-9a-fA-F]{6})$"
 _VALUE = re.compile(r"-?\d+|#[0-9a-f]{6}")
 
@@ -46,14 +47,19 @@ def colours_of(legend: Legend) -> np.ndarray:
     return np.array([ImageColor.getrgb(each.colour) for each in legend], np.uint8)
 
 
+def legend_text(legend: Legend) -> str:
+    return json.dumps([each._asdict() for each in legend])
+
+
 def write_label_png(path: PathLike, labels: np.ndarray, legend: Legend) -> None:
     """Class indices (H, W) as grey values, with the legend as text; -1 becomes a transparent 255."""
-    (text := PngInfo()).add_text(LEGEND_KEY, json.dumps([each._asdict() for each in legend]))
-    write_png(path, labels.astype(np.uint8), pnginfo=text, **({"transparency": LEFT_OUT} if labels.min() < 0 else {}))
+    (text := PngInfo()).add_text(LEGEND_KEY, legend_text(legend))
+    stored = labels.astype(np.uint8, copy=False)
+    write_png(path, stored, pnginfo=text, **({"transparency": LEFT_OUT} if stored.max() == LEFT_OUT else {}))
 
 
 def parse_legend(text: str) -> Legend:
-    """What `write_label_png` stored."""
+    """The inverse of `legend_text`."""
     try:
         return tuple(
             LabelClass(*(str(each[field]) for field in LabelClass._fields)) for each in json.loads(text or "[]")

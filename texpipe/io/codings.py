@@ -1,6 +1,5 @@
 """What the marks in a set of training maps mean: the classes, and each file's way to them."""
 
-import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,15 +8,15 @@ import numpy as np
 from scipy import ndimage
 
 from texpipe.core.errors import InputError, refuse
-from texpipe.io.classes import LEFT_OUT, LabelClass, Legend, with_colours
-from texpipe.io.label_maps import LabelMap, Mark
+from texpipe.io.classes import LEFT_OUT, NO_CLASS, LabelClass, Legend, with_colours
+from texpipe.io.label_maps import OUTSIDE, Mark
 from texpipe.io.looks import resemblance
+from texpipe.io.maps import MapFile
 
 CLEAR_LEAD = 0.25  # How much better one reading of a map must fit the pixels than the other.
 _BLACK, _WHITE = "#000000", "#ffffff"
 _DARK, _BRIGHT = 32, 128  # Grey values under the first are meant as numbers, and those over the second to be seen.
 _SAME_COLOUR = 8
-_NO_CLASS = re.compile(r"unlabell?ed|ignored?|void|no ?data", re.IGNORECASE)
 
 Reading = list[str]  # Per mark, its class's value; empty if it is unlabelled.
 
@@ -33,11 +32,12 @@ class Summary(NamedTuple):
     strokes_are_thin: bool = False
 
 
-def summarise(path: str, label_map: LabelMap) -> Summary:
-    marks, places, legend = label_map
-    shares = [int(np.count_nonzero(places == index)) / places.size for index in range(len(marks))]
-    summary = Summary(path, marks, legend, shares)
-    if sum(shares) < 1 - 1e-9 or shares[field := int(np.argmax(shares))] <= 0.5:
+def summarise(file: MapFile) -> Summary:
+    marks, places, legend = file.survey.typical
+    totals = file.survey.counts[file.drawn_parts()].sum(axis=0)
+    shares = (totals[1:] / totals.sum()).tolist()
+    summary = Summary(file.path, marks, legend, shares)
+    if not shares or (totals[0] and OUTSIDE not in marks) or shares[field := int(np.argmax(shares))] <= 0.5:
         return summary
     if marks[field].number not in (0, 255) and marks[field].colour not in (_BLACK, _WHITE):
         return summary
@@ -247,6 +247,7 @@ def check_unlabelled(unlabelled: str | None, marks: Sequence[Mark]) -> None:
     """255 is the custom for unlabelled pixels, and may be named for maps that have none."""
     if (
         marks
+        and not any(mark.name for mark in marks)
         and unlabelled not in (None, "none", "-1", str(LEFT_OUT))
         and not any(is_named(mark, unlabelled) for mark in marks)
     ):
@@ -302,7 +303,7 @@ def read_coding(
     void = [
         value
         for each in sheet
-        if _NO_CLASS.fullmatch(each.name) and unlabelled != "none"
+        if NO_CLASS.fullmatch(each.name) and unlabelled != "none"
         for value in each.value.split()
     ]
     sheet = tuple(each for each in sheet if not set(each.value.split()) & set(void))

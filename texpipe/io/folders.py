@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from texpipe.core.errors import InputError
-from texpipe.io.files import composed, is_image, list_files
+from texpipe.io.files import composed, is_folder, is_image, list_files, stem_of
 from texpipe.io.manifest import Sample
 from texpipe.io.pairing import split_off_maps
 from texpipe.io.sheets import SHEET_SUFFIXES, read_sheet
@@ -24,7 +24,7 @@ def list_images(root: Path, problems: list[str]) -> list[Path]:
     """The images under a folder, or the one file that `root` names."""
     if not root.exists():
         raise InputError(f"{root}: no such file or folder. Check the path.")
-    if not root.is_dir():
+    if not is_folder(root):
         return [root]
     files = list_files(root)
     problems += [
@@ -45,8 +45,8 @@ def list_images(root: Path, problems: list[str]) -> list[Path]:
     return images
 
 
-def sample_of(path: Path, **fields: str) -> Sample:
-    return Sample(str(path.absolute()), name=str(path), **fields)
+def sample_of(path: Path, label: str = "") -> Sample:
+    return Sample(str(path.absolute()), label, name=str(path))
 
 
 def plain_images(roots: Sequence[Path], problems: list[str]) -> list[Sample]:
@@ -69,13 +69,13 @@ def output_stems(samples: Sequence[Sample]) -> list[str]:
         return stem.encode()[:_STEM_BYTES].decode(errors="ignore")
 
     paths = [Path(sample.path) for sample in samples]
-    counts = Counter(composed(shortened(path.stem)).casefold() for path in paths)
+    counts = Counter(composed(shortened(stem_of(path))).casefold() for path in paths)
     taken = {stem for stem, count in counts.items() if count == 1}
     stems = []
     for path in paths:
-        stem = shortened(path.stem)
+        stem = shortened(stem_of(path))
         if counts[composed(stem).casefold()] > 1:
-            stem = base = shortened(f"{path.parent.name}_{path.stem}_{path.suffix[1:]}".lstrip("."))
+            stem = base = shortened(f"{path.parent.name}_{stem_of(path)}_{path.suffix[1:]}".lstrip("."))
             number = 1
             while composed(stem).casefold() in taken:
                 stem = f"{base}_{(number := number + 1)}"

@@ -1,23 +1,62 @@
 """The one way in and out for image files."""
 
+import base64
 import io
+import json
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from texpipe.core.errors import InputError
-from texpipe.io.picture import Picture, upright
-from texpipe.io.pillow import read_with_pillow
+from texpipe.io.containers import ArraySource, ZarrSource, hdf5_source
+from texpipe.io.picture import Picture
+from texpipe.io.pillow import PillowSource
+from texpipe.io.source import ImageSource, naming
 from texpipe.io.store import PathLike, atomic
 
 IMAGE_SUFFIXES = frozenset(
     {".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".tif", ".tiff", ".bmp", ".gif", ".webp", ".ras"}
-    | {".pbm", ".pgm", ".ppm", ".pnm"}
+    | {".pbm", ".pgm", ".ppm", ".pnm", ".btf", ".zarr"}
 )
 MAX_CLASSES = 255  # What an 8-bit label map holds, beside the value for unlabelled.
 
 _TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+
+
+def _open(path: Path, part: str, is_map: bool) -> ImageSource:
+    name, _, axes = part.partition("|")
+    if path.is_dir():
+        return ZarrSource(path)
+    with path.open("rb") as file:
+        signature = file.read(4)
+    if not signature:
+        raise InputError("the file is empty. Replace or remove it.")
+    if signature in _TIFF_SIGNATURES:
+        from texpipe.io.tiff import TiffSource
+
+        return TiffSource(path, is_map)
+    if signature == b"\x89HDF":
+        return hdf5_source(path, name, axes)
+    if signature == b"\x93NUM":
+        return ArraySource(path, np.load(path, "r", allow_pickle=False), axes)
+    content = path.read_bytes()
+    return PillowSource(path, base64.b64decode(json.loads(content)[name]) if name else content, is_map)
+
+
+def open_image(path: PathLike, part: str = "", is_map: bool = False) -> ImageSource:
+    """Open an image of any size without reading its pixels.
+
+    `part` is "name|axes" for an array in HDF5 or NumPy files, or an image's key in JSON. `is_map` is for label maps.
+    """
+    with naming(path):
+        return _open(Path(path), part, is_map)
+
+
+def _one_plane(source: ImageSource) -> ImageSource:
+    if source.planes > 1:
+        raise InputError(f"{source.path}: a stack of {source.planes} pages. Read it with open_image.")
+    return source
 
 
 def read_image(path: PathLike) -> np.ndarray:
@@ -26,48 +65,11 @@ def read_image(path: PathLike) -> np.ndarray:
     The image is turned upright, a palette is applied, CMYK becomes RGB, and 12 bits are spread over 16. If it has
     transparent or nodata pixels, it is a masked array, and the estimators leave those out.
     """
-    picture = read_picture(path)
-    pixels, opaque = picture.pixels, picture.opaque
-    if opaque is None or picture.legend:  # A label map's 255 already says that a pixel is left out.
-        return pixels
-    return np.ma.masked_array(pixels, np.broadcast_to(~opaque.T, pixels.T.shape).T.copy())
-
-
-def _decode(path: Path, is_map: bool) -> Picture:
-    with path.open("rb") as file:
-        signature = file.read(4)
-    if not signature:
-        raise InputError("the file is empty. Replace or remove it.")
-    if signature not in _TIFF_SIGNATURES:
-        return read_with_pillow(path, is_map)
-    from texpipe.io.tiff import read_tiff
-
-    return read_tiff(path, is_map)
+    return _one_plane(open_image(path)).read()
 
 
 def read_picture(path: PathLike, is_map: bool = False) -> Picture:
-    """The upright pixels, with all that the file says about them. `is_map` is for label maps and masks."""
-    try:
-        picture = _decode(Path(path), is_map)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    except FileNotFoundError:
-        raise InputError(f"{path}: no such file. Check the path.") from None
-    except PermissionError:
-        raise InputError(f"{path}: no permission to read it. Change its permissions.") from None
-    except MemoryError:
-        raise InputError(f"{path}: there is not enough memory to read it. Free some, or cut it into parts.") from None
-    except Exception as error:  # What a decoder raises depends on which byte is wrong.
-        raise InputError(f"{path}: truncated or not a readable image ({error}). Replace or remove it.") from error
-    pixels, alpha = picture.pixels.astype(picture.pixels.dtype.newbyteorder("="), copy=False), picture.alpha
-    if pixels.dtype.kind == "f" and np.isnan(pixels.min()):
-        is_number = ~np.isnan(np.atleast_3d(pixels)).any(axis=2)
-        alpha = is_number if alpha is None else np.where(is_number, alpha, 0)
-    return picture._replace(
-        pixels=upright(pixels, picture.orientation),
-        alpha=None if alpha is None else upright(alpha, picture.orientation),
-        stored=None if picture.stored is None else upright(picture.stored, picture.orientation),
-    )
+    return _one_plane(open_image(path, is_map=is_map)).picture()
 
 
 def encode_image(pixels: np.ndarray, file_format: str, **options: object) -> bytes:

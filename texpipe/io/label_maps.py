@@ -1,4 +1,4 @@
-"""One label map or mask: the marks that it holds, and where."""
+"""The marks in a window of a label map, and where they lie."""
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
@@ -10,11 +10,12 @@ from texpipe.core.arrays import full_scale
 from texpipe.core.errors import InputError
 from texpipe.io.artefacts import find_classes
 from texpipe.io.classes import Legend, parse_legend
-from texpipe.io.images import MAX_CLASSES, read_picture
-from texpipe.io.picture import Picture, upright
+from texpipe.io.images import MAX_CLASSES
+from texpipe.io.picture import Picture
 
 _GREY = 0x010101
 _LOSSY_BLACK = 16
+_MANY_GREYS = 24
 
 
 class Mark(NamedTuple):
@@ -23,20 +24,17 @@ class Mark(NamedTuple):
     number: int | None
     colour: str
     is_paletted: bool = False  # In a palette of colours, where the number says nothing of the look.
+    name: str = ""  # In files that name their classes.
 
 
-class Frame(NamedTuple):
-    """The upright image that a map belongs to."""
-
-    name: str
-    shape: tuple[int, ...]
-    orientation: int = 1
+# What lies outside the shapes of an annotation file, or is not painted over.
+OUTSIDE = Mark(0, "", name="background")
 
 
 class LabelMap(NamedTuple):
     marks: list[Mark]
     places: np.ndarray  # (H, W) indices into `marks`, and -1 where the file is transparent or -1.
-    legend: Legend  # Empty unless texpipe wrote it.
+    legend: Legend = ()  # Empty unless texpipe wrote it.
 
     def classes(self, lookup: Sequence[int]) -> np.ndarray:
         """(H, W) int16, given each mark's class or -1."""
@@ -91,26 +89,35 @@ def _mark(code: int, is_colour: bool, picture: Picture) -> Mark:
     return Mark(code, f"#{level * _GREY:06x}")
 
 
-def _in_frame(places: np.ndarray, own_orientation: int, frame: Frame) -> np.ndarray:
-    """Some programs show a photograph turned as its EXIF says, and others as it is stored."""
-    size = frame.shape[:2]
-    if frame.orientation in range(2, 9) and own_orientation == 1:
-        turned = upright(places, frame.orientation)
-        if turned.shape == size != places.shape:
-            return turned
-        if turned.shape == size and not np.array_equal(turned, places):
-            raise InputError(
-                f"{frame.name} has an EXIF rotation, and nothing shows whether this was drawn on it turned or as "
-                "stored. Save the photograph without that tag, lying as this does."
-            )
-    if places.shape != size:
-        raise InputError(
-            f"it is {places.shape[1]} x {len(places)}, but {frame.name} is {size[1]} x {size[0]}. Resize it."
-        )
-    return places
+def is_painted_over(picture: Picture) -> bool:
+    """Whether this is the grey picture itself, with a few solid colours on it."""
+    if picture.pixels.ndim < 3 or picture.pixels.shape[2] != 3 or picture.is_lossy:
+        return False
+    red, green, blue = np.moveaxis(picture.pixels, 2, 0)
+    is_grey = (red == green) & (green == blue)
+    is_grainy = is_grey[:, 1:] & is_grey[:, :-1] & (red[:, 1:] != red[:, :-1])
+    return bool(is_grainy.sum() > is_grey.sum() / 4 and len(np.unique(red[:, 1:][is_grainy])) > _MANY_GREYS)
 
 
-def _label_map(picture: Picture, frame: Frame, declared: Collection[str]) -> LabelMap:
+def painted_marks(picture: Picture) -> LabelMap:
+    """A soft brush's rim, which is a blend, is unlabelled."""
+    codes = _codes(picture._replace(stored=None))[0]
+    is_painted = (codes % _GREY > 0) & (codes > 0)
+    is_inside = is_painted & (ndimage.minimum_filter(codes, 2) == ndimage.maximum_filter(codes, 2))
+    values, counts = np.unique(codes[is_inside], return_counts=True)
+    colours = values[counts > counts.max(initial=0) / 500]
+    is_solid = np.isin(codes, colours)
+    if len(colours) > _MANY_GREYS or is_solid.sum() < is_painted.sum() / 3:
+        raise InputError("it is painted over the picture, but not in solid colours. Paint at full opacity.")
+    places = np.where(is_solid, np.searchsorted(colours, codes) + 1, np.where(is_painted, -1, 0)).astype(np.int16)
+    return LabelMap([OUTSIDE, *(Mark(None, f"#{code:06x}", name=f"#{code:06x}") for code in colours)], places)
+
+
+def plain_marks(picture: Picture, declared: Collection[str]) -> LabelMap:
+    """`declared` are values known to be classes, however thin."""
+    if picture.pixels.size > 3 and all(each is None or (each == each[:1, :1]).all() for each in picture[:3]):
+        marks, places, legend = plain_marks(picture.map(lambda array: array[:1, :1]), declared)
+        return LabelMap(marks, np.broadcast_to(places, picture.pixels.shape[:2]), legend)
     legend = parse_legend(picture.legend)
     codes, is_colour = _codes(picture)
     if picture.palette is not None and picture.pixels.ndim == 3:
@@ -124,17 +131,7 @@ def _label_map(picture: Picture, frame: Frame, declared: Collection[str]) -> Lab
         raise InputError(f"it has {len(values)} different values, and a label map may have {MAX_CLASSES} classes.")
     marks = [_mark(code, is_colour, picture) for code in values.tolist() if code >= 0]
     places = places - 1 if values[0] < 0 else places
-    # What texpipe wrote lies as the upright image does.
-    return LabelMap(marks, _in_frame(places, 0 if legend else picture.orientation, frame), legend)
-
-
-def read_label_map(path: str, frame: Frame, declared: Collection[str] = ()) -> LabelMap:
-    """`declared` are values known to be classes, however thin."""
-    picture = read_picture(path, is_map=True)
-    try:
-        return _label_map(picture, frame, declared)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+    return LabelMap(marks, places, legend)
 
 
 def _is_set(picture: Picture) -> np.ndarray:
@@ -159,15 +156,10 @@ def _is_set(picture: Picture) -> np.ndarray:
     return (values > (_LOSSY_BLACK if picture.is_lossy else 0))[places]
 
 
-def read_mask(path: str, frame: Frame) -> np.ndarray:
-    """(H, W), true where pixels are kept."""
-    picture = read_picture(path, is_map=True)
-    try:
-        is_set, opaque = _is_set(picture), picture.opaque
-        if opaque is not None:  # A mask painted in black on a transparent layer keeps what is painted.
-            assert picture.alpha is not None
-            opaque &= picture.alpha >= ndimage.maximum_filter(picture.alpha, 5) / 2
-            is_set = opaque & (is_set | ~is_set[opaque].any())
-        return _in_frame(is_set, 0 if picture.legend else picture.orientation, frame)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+def kept_by(picture: Picture) -> np.ndarray:
+    """(H, W), true where a mask keeps pixels."""
+    is_set, opaque = _is_set(picture), picture.opaque
+    if opaque is None or picture.alpha is None:
+        return is_set
+    opaque &= picture.alpha >= ndimage.maximum_filter(picture.alpha, 5) / 2
+    return opaque & (is_set | ~is_set[opaque].any())  # A mask painted in black on a transparent layer keeps its paint.

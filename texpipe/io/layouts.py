@@ -1,12 +1,14 @@
 """From a folder or sheet of examples, as it lies, to samples."""
 
+import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from texpipe.core.errors import InputError
-from texpipe.io.files import composed, is_image, is_junk
+from texpipe.io.annotations import LISTING_FORMATS, format_of, listed_samples
+from texpipe.io.files import composed, is_folder, is_image, is_junk, list_files, stem_of
 from texpipe.io.folders import list_images, sample_of
 from texpipe.io.manifest import Sample
 from texpipe.io.pairing import companions, looks_like_a_map, split_named, split_off_maps
@@ -17,6 +19,7 @@ _NUMBERED = (
     re.compile(r"(?P<number>\d+)[ _.-]*(?P<label>\D.*)"),
 )
 _CAMERA_NAME = re.compile(r"(img|image|dsc[nf]?|scan|frame|slice|photo|pic|tile|patch)[ _-]*\d+", re.IGNORECASE)
+PROJECT_SHEET = "examples.csv"  # In a folder, it lists the examples.
 _MANY = 12
 _REMEDY = "Put each class in a subfolder, or list the images in a sheet."
 
@@ -33,7 +36,7 @@ def _one_spelling(names: Sequence[str]) -> list[str]:
 
 def _labels_from_names(folder: Path, images: Sequence[Path]) -> list[str]:
     """In a flat folder, a stem is a class, unless the files are numbered within their classes."""
-    stems = [path.stem for path in images]
+    stems = [stem_of(path) for path in images]
     for pattern in _NUMBERED:
         matches = [pattern.fullmatch(stem) for stem in stems]
         labels = _one_spelling([match["label"] if match else stem for match, stem in zip(matches, stems, strict=True)])
@@ -50,7 +53,7 @@ def _labels_from_names(folder: Path, images: Sequence[Path]) -> list[str]:
 
 
 def _subfolders(root: Path) -> list[Path]:
-    return [path for path in sorted(root.iterdir()) if path.is_dir() and not is_junk(path.name)]
+    return [path for path in sorted(root.iterdir()) if is_folder(path) and not is_junk(path.name)]
 
 
 def _check_no_maps(classes: dict[str, list[Path]], root: Path) -> None:
@@ -115,7 +118,7 @@ def _classes_in(root: Path, images: Sequence[Path], problems: list[str]) -> list
 
 def _with_splits(samples: list[Sample], root: Path) -> list[Sample]:
     def split_of(sample: Sample) -> str:
-        return next(filter(None, map(split_named, Path(sample.path).parent.relative_to(root.absolute()).parts)), "")
+        return next(filter(None, map(split_named, Path(os.path.relpath(Path(sample.path).parent, root)).parts)), "")
 
     splits = [split_of(sample) for sample in samples]
     has_both = {"train", "test"} <= set(splits)
@@ -163,15 +166,62 @@ def _paired(root: Path, images: Sequence[Path], maps: Sequence[Path], problems: 
     return [sample._replace(label_map=path) for sample, path in zip(samples, found, strict=True) if path]
 
 
-def find_examples(root: Path, problems: list[str]) -> list[Sample]:
+def annotation_files(root: Path) -> list[Path]:
+    """Those of an ilastik project count only when it is named itself."""
+    return [path for path in list_files(root) if format_of(path) not in ("", "ilastik")]
+
+
+def _annotated(root: Path, files: Sequence[Path], problems: list[str]) -> list[Sample]:
+    """COCO and LabelMe name their images. Other annotations are matched as label maps are."""
+    listing = [file for file in files if format_of(file) in LISTING_FORMATS]
+    known = list_files(root)
+    samples = [sample for file in listing for sample in listed_samples(file, problems, known)]
+    if others := [file for file in files if file not in listing]:
+        images = [sample_of(path) for path in split_off_maps(root, list_images(root, problems))[0]]
+        found = (
+            [str(others[0].absolute())]
+            if len(images) == len(others) == 1
+            else companions(images, root, others, "label file", problems, len(images))
+        )
+        problems += [
+            f"{path}: it needs exactly one image of the same name in {root}."
+            for path in others
+            if str(path.absolute()) not in found
+        ]
+        samples += [sample._replace(label_map=path) for sample, path in zip(images, found, strict=True) if path]
+    return samples
+
+
+def _in_folder(root: Path, with_annotations: bool, problems: list[str]) -> list[Sample]:
+    if (root / PROJECT_SHEET).is_file():
+        return _from_sheet(root / PROJECT_SHEET, problems)
+    annotations = annotation_files(root) if with_annotations else []
+    images, maps = split_off_maps(root, list_images(root, [] if annotations else problems))
+    if not annotations:
+        return _paired(root, images, maps, problems) if maps else _classes_in(root, images, problems)
+    samples = _annotated(root, annotations, problems)
+    done = {Path(sample.path).resolve() for sample in samples}
+    rest = [sample_of(path) for path in images if path.resolve() not in done]
+    found = companions(rest, root, maps, "label map", problems, len(rest))
+    return _with_splits(
+        samples + [sample._replace(label_map=path) for sample, path in zip(rest, found, strict=True) if path], root
+    )
+
+
+def find_examples(root: Path, problems: list[str], with_annotations: bool = True) -> list[Sample]:
     """Samples with a `label` each, from a sheet, class folders or file names; or else with a `label_map` each."""
-    if root.is_file() and is_image(root):
+    if not root.exists():
+        raise InputError(f"{root}: no such file or folder. Check the path.")
+    if is_folder(root):
+        samples = _in_folder(root, with_annotations, problems)
+    elif is_image(root):
         raise InputError(f"{root} is not a folder. Give a folder of examples.")
-    if root.is_file():
-        samples = _from_sheet(root, problems)
+    elif (kind := format_of(root)) in LISTING_FORMATS:
+        samples = listed_samples(root, problems)
     else:
-        images, maps = split_off_maps(root, list_images(root, problems))
-        samples = _paired(root, images, maps, problems) if maps else _classes_in(root, images, problems)
+        samples = _annotated(root.parent, [root], problems) if kind else _from_sheet(root, problems)
+    if not samples and not problems:
+        raise InputError(f"{root}: nothing is labelled in it. Draw some labels.")
     labels = _one_spelling([sample.label for sample in samples])
     return [sample._replace(label=label) for sample, label in zip(samples, labels, strict=True)]
 
@@ -184,7 +234,7 @@ def lone_class(samples: Sequence[Sample]) -> list[str]:
 def true_labels(samples: Sequence[Sample], truth: Path, problems: list[str]) -> list[Sample]:
     """The samples with the label and group that a sheet or class folders give their path, or else their file name."""
     known: dict[object, list[Sample]] = defaultdict(list)
-    for each in find_examples(truth, problems):
+    for each in find_examples(truth, problems, with_annotations=False):
         for key in (Path(each.path).resolve(), composed(Path(each.path).name).casefold()):
             known[key].append(each)
     labelled, names = [], Counter(composed(Path(sample.path).name).casefold() for sample in samples)

@@ -1,4 +1,4 @@
-"""How the pixels under a map's marks look, roughly. It decides between two readings of one map."""
+"""How the pixels under a map's marks look, roughly. It decides between readings of one map."""
 
 from collections.abc import Sequence
 
@@ -10,6 +10,7 @@ from texpipe.io.label_maps import LabelMap
 
 _SAMPLES, _NEIGHBOURS = 200, 7
 _RADIUS = 6
+_FAR, _LEAST_SPREAD = 3, 0.1
 
 
 def looks(image: np.ndarray, label_map: LabelMap) -> list[np.ndarray]:
@@ -48,3 +49,14 @@ def resemblance(known: Sequence[np.ndarray], marks: Sequence[np.ndarray]) -> np.
             votes = classes[tree.query(features / spread, _NEIGHBOURS)[1]].ravel()
             row[:] = np.bincount(votes, minlength=len(known)) / max(len(votes), 1)
     return shares
+
+
+def unlike_share(features: np.ndarray, known: Sequence[np.ndarray]) -> float:
+    """The share of pixels that lie far from every known class, in that class's own spread."""
+    floor = _LEAST_SPREAD * np.concatenate([features, *known]).std(axis=0) + 1e-9
+    gaps = [
+        np.abs((features - each.mean(axis=0)) / np.maximum(each.std(axis=0), floor)).max(axis=1)
+        for each in known
+        if len(each)
+    ]
+    return float((np.min(gaps, axis=0) > _FAR).mean()) if gaps and len(features) else 0

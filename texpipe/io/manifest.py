@@ -16,6 +16,9 @@ class Sample(NamedTuple):
     label_map: str = ""
     name: str = ""  # The path as the user wrote it.
     split: str = ""  # "test" if it is held out from training.
+    part: str = ""  # Where the image is within its file, as for `open_image`.
+    map_part: str = ""  # Which image it is within a project or annotation file.
+    plane: int | None = None  # If just one plane of a stack is meant.
 
 
 def save_manifest(path: PathLike, samples: Sequence[Sample]) -> None:

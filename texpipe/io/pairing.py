@@ -9,13 +9,14 @@ from pathlib import Path
 
 import numpy as np
 
-from texpipe.core.errors import collect
-from texpipe.io.files import composed
-from texpipe.io.images import read_picture
+from texpipe.core.errors import InputError
+from texpipe.io.files import composed, is_folder
+from texpipe.io.images import open_image
 from texpipe.io.manifest import Sample
 
 _MAP = (
-    r"(?:label|mask|annotation|annot|ann|gt|(?:ground[ _-]?)?truth|segmentation(?:class)?|seg|scribble|target)"
+    r"(?:label|mask|annotation|annot|ann|gt|(?:ground[ _-]?)?truth|segmentation(?:class)?|seg"
+    r"|scribble|target|roi|roiset)"
     r"(?:[ _-]?map)?s?"
 )
 _IMAGE = r"(?:(?:jpeg)?image|img|raw|input|sat|photo)s?"
@@ -40,7 +41,9 @@ def _folded(name: str) -> str:
 @cache
 def _bare(name: str) -> str:
     """A stem or folder name without the words that give its role."""
-    return _IMAGE_WORD.sub("", _MAP_WORD.sub("", re.sub(r"_(indices|values)$", "", _folded(name))))
+    return _IMAGE_WORD.sub(
+        "", _MAP_WORD.sub("", re.sub(r"(_indices|_values)?(\.ome)?(\.(tiff?|png|jpe?g))?$", "", _folded(name)))
+    )
 
 
 def split_named(name: str) -> str:
@@ -50,10 +53,12 @@ def split_named(name: str) -> str:
 
 def looks_like_a_map(path: Path) -> bool:
     """A few values, in patches."""
-    picture = collect([], read_picture, path, True)
-    if picture is None or picture.is_lossy:
+    try:
+        source = open_image(path, is_map=True)
+        picture = source.picture(source.planes // 2, source.centre)
+    except InputError:
         return False
-    pixels = np.atleast_3d(picture.pixels)[:: len(picture.pixels) // 256 + 1].sum(axis=2)
+    pixels = np.atleast_3d(picture.pixels)[::4].sum(axis=2)
     return (pixels[:, 1:] != pixels[:, :-1]).mean() < 0.2 and 1 < len(np.unique(pixels)) <= _FEW_VALUES
 
 
@@ -70,7 +75,7 @@ def _namesakes(files: Sequence[Path]) -> list[Path]:
 
 def split_off_maps(root: Path, files: Sequence[Path]) -> tuple[list[Path], list[Path]]:
     """The images and the maps in a folder. A name such as masks makes a map only where it has an image to go with."""
-    if not root.is_dir():
+    if not is_folder(root):
         return list(files), []
     depth = len(root.parts)
     names = {path: [*path.parts[depth:-1], path.stem] for path in files}

@@ -1,5 +1,6 @@
 """A decoded image file, and what the decoders share."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,6 @@ class Picture(NamedTuple):
     alpha: np.ndarray | None = None  # (H, W), 0 where the file has no pixel.
     stored: np.ndarray | None = None  # (H, W), the file's own numbers, where they are not what is shown.
     palette: np.ndarray | None = None  # (n, 3) uint8
-    orientation: int = 1  # EXIF's.
     is_lossy: bool = False
     gain: float = 1  # By which values of fewer bits were spread over their type's range.
     legend: str = ""  # What a label map that texpipe wrote says of its values.
@@ -25,6 +25,11 @@ class Picture(NamedTuple):
     @property
     def opaque(self) -> np.ndarray | None:
         return None if self.alpha is None or self.alpha.all() else self.alpha > 0
+
+    def map(self, change: Callable[[np.ndarray], np.ndarray]) -> "Picture":
+        """With each array of pixels changed alike."""
+        pixels, alpha, stored = (None if each is None else change(each) for each in self[:3])
+        return self._replace(pixels=pixels, alpha=alpha, stored=stored)  # type: ignore[arg-type]
 
 
 def upright(array: np.ndarray, orientation: int) -> np.ndarray:
@@ -38,26 +43,34 @@ def upright(array: np.ndarray, orientation: int) -> np.ndarray:
     return np.ascontiguousarray(array)
 
 
-def check_size(height: int, width: int, channels: int, pages: int) -> None:
-    if pages > 1:
-        raise InputError(f"a stack of {pages} pages. Save each page as an image of its own.")
+def check_size(height: int, width: int, channels: int = 1) -> None:
+    """For what is decoded at once."""
     if height * width > MAX_PIXELS or height * width * channels > MAX_SAMPLES:
         raise InputError(
-            f"{width} x {height} x {channels} is over the limit of {MAX_PIXELS:,} pixels "
-            f"or {MAX_SAMPLES:,} values. Cut it into parts."
+            f"{width} x {height} is over the limit of {MAX_PIXELS:,} pixels or {MAX_SAMPLES:,} values that are read at "
+            "once. Cut it into parts; segmenting also takes larger tiled TIFF and OME-Zarr."
         )
 
 
-def from_palette(indices: np.ndarray, palette: np.ndarray, alpha: np.ndarray | None, is_map: bool) -> Picture:
-    """Grey if its pixels are. A few coloured marks on a grey ramp, as Zeiss draws, are no part of an image."""
+def is_grey_palette(indices: np.ndarray, palette: np.ndarray, is_map: bool) -> bool:
+    """An image is grey if its pixels are, but for a few coloured marks on a grey ramp, as Zeiss draws."""
     is_coloured = (palette != palette[:, :1]).any(axis=1)
-    marks = is_coloured[indices]
-    if not marks.any():
-        return Picture(palette[:, 0][indices], alpha, indices, palette)
+    if is_map:
+        return not is_coloured.any()
     is_ramp = (palette == np.arange(len(palette))[:, None]).all(axis=1).mean() > _GREY_RAMP
-    if is_ramp and not is_map and marks.mean() < _MARKS:
-        return Picture(indices.astype(np.uint8), ~marks if alpha is None else alpha * ~marks, indices, palette)
-    return Picture(palette[indices], alpha, indices, palette)
+    return bool(is_coloured[indices].mean() <= (_MARKS if is_ramp else 0))
+
+
+def from_palette(indices: np.ndarray, palette: np.ndarray, alpha: np.ndarray | None, is_grey: bool) -> Picture:
+    """Coloured marks on a grey image are left out."""
+    if not is_grey:
+        return Picture(palette[indices], alpha, indices, palette)
+    is_plain = (palette == palette[:, :1]).all(axis=1)
+    if not (kept := is_plain[indices]).all():
+        alpha = kept if alpha is None else alpha * kept
+    return Picture(
+        np.where(is_plain, palette[:, 0], np.arange(len(palette))).astype(np.uint8)[indices], alpha, indices, palette
+    )
 
 
 def split_alpha(pixels: np.ndarray) -> Picture:

@@ -3,7 +3,7 @@
 import csv
 import io
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from texpipe.core.errors import InputError
@@ -14,7 +14,7 @@ from texpipe.io.store import damaged
 _WORKBOOKS = (".xlsx", ".xlsm")
 _OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 SHEET_SUFFIXES = (".csv", ".tsv", ".txt", *_WORKBOOKS, *_OTHER_WORKBOOKS)
-_COLUMNS = {"path", "label", "group", "mask", "split", "name", "value", "index", "colour"}
+_COLUMNS = {"path", "label", "group", "mask", "label_map", "split", "name", "value", "index", "colour"}
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
 
@@ -52,25 +52,31 @@ def _text_tables(sheet: Path) -> Iterator[Table]:
             raise InputError(f"{sheet} is not a CSV or TSV sheet: {error}.") from error
 
 
-def read_rows(sheet: Path, required: set[str], problems: list[str], aliases: Mapping[str, str] = {}) -> list[Row]:
-    """The rows below the header that names the `required` columns. Titles may come before it."""
+def read_rows(
+    sheet: Path, required: set[str], problems: list[str], aliases: Mapping[str, str] = {}, one_of: Sequence[str] = ()
+) -> list[Row]:
+    """The rows below the header that names the `required` columns, and `one_of` others. Titles may come before it."""
 
     def names(cells: list[str]) -> list[str]:
         plain = [cell.strip().lower() for cell in cells]
         return [name if aliases.get(name) in plain else aliases.get(name, name) for name in plain]
 
+    def is_header(found: list[str]) -> bool:
+        return required <= set(found) and (not one_of or not set(one_of).isdisjoint(found))
+
     if (suffix := sheet.suffix.lower()) in _OTHER_WORKBOOKS:
         raise InputError(f"{sheet}: this kind of workbook is not supported. Save it as .xlsx or CSV.")
     found = []
     for table in (_workbook_tables if suffix in _WORKBOOKS else _text_tables)(sheet):
-        starts = [index for index, (_, cells) in enumerate(table[:_TITLE_LINES]) if required <= set(names(cells))]
+        starts = [index for index, (_, cells) in enumerate(table[:_TITLE_LINES]) if is_header(names(cells))]
         found += [table[start:] for start in starts[:1]]
     if not found:
-        raise InputError(f"{sheet}: no header row names {' and '.join(sorted(required, reverse=True))}. Add one.")
+        raise InputError(f"{sheet}: no header row names {' and '.join([*required, *one_of[:1]])}. Add one.")
     if suffix in _WORKBOOKS and len(found) > 1:
         raise InputError(f"{sheet}: {len(found)} of its worksheets have such a table. Keep one, or hide the others.")
     (_, titles), *body = max(found, key=lambda table: len(table[0][1]))
     header, rows = names(titles), []
+    required = required | ({*one_of[:1]} if set(one_of[1:]).isdisjoint(header) else set())
     if repeated := [name for name in _COLUMNS if header.count(name) > 1]:
         raise InputError(f"{sheet}: two columns are named {repeated[0]}. Rename one.")
     for line, cells in body:
@@ -90,18 +96,23 @@ def read_rows(sheet: Path, required: set[str], problems: list[str], aliases: Map
 
 
 def read_sheet(sheet: Path, problems: list[str], labelled: bool = True) -> list[Sample]:
-    """A sheet with the columns path, label (if `labelled`) and optionally group, mask and split."""
+    """A sheet with the columns path, label or label_map (if `labelled`), and optionally group, mask and split."""
 
     def resolve(text: str) -> str:
         """Paths count from the sheet's folder, and may have Windows separators."""
         return text and str(sheet.absolute().parent / text.replace("\\", "/"))
 
+    rows = read_rows(sheet, {"path"}, problems, one_of=("label", "label_map") if labelled else ())
     return [
         Sample(
             resolve(row["path"]),
             mask=resolve(row.get("mask", "")),
+            label_map=resolve(row.get("label_map", "")) if labelled else "",
             name=row["path"],
-            **{name: row.get(name, "") for name in ("label", "group", "split")},
+            label=row.get("label", ""),
+            group=row.get("group", ""),
+            split=row.get("split", ""),
         )
-        for _, row in read_rows(sheet, {"path", "label"} if labelled else {"path"}, problems)
+        for _, row in rows
+        if not labelled or row.get("label_map", True)  # An image without strokes is no example.
     ]

@@ -8,6 +8,7 @@ import numpy as np
 from texpipe.core.arrays import Batch, Margin, as_masks
 from texpipe.io.classes import LabelClass, Legend
 from texpipe.io.store import PathLike, save_h5
+from texpipe.io.units import PixelSize
 
 State = tuple[dict[str, Any], dict[str, Any]]  # Arrays by their paths in the file, and settings as JSON.
 
@@ -19,6 +20,7 @@ class StoredModel:
     margin_: Margin = Margin()
     mask_: np.ndarray | None = None  # One mask that served all of several examples, as for a logo.
     legend_: Legend = ()
+    pixel_size_: PixelSize | None = None  # Its examples'. The jobs resample images of another known size.
     notice_: str = ""  # One line for the user, if the model lacks the pretrained features that it would have used.
 
     def _state(self) -> State:
@@ -30,7 +32,7 @@ class StoredModel:
 
     def _forget_examples(self) -> None:
         """For `fit`, since these belonged to an earlier one."""
-        for name in ("margin_", "mask_", "legend_", "notice_"):
+        for name in ("margin_", "mask_", "pixel_size_", "legend_", "notice_"):
             vars(self).pop(name, None)
 
     def _kept(self, images: Batch, masks: Sequence[np.ndarray | None] | None) -> list[np.ndarray | None]:
@@ -52,7 +54,13 @@ class StoredModel:
         arrays, settings = self._state()
         arrays |= {} if self.mask_ is None else {"mask": self.mask_.astype(np.uint8)}
         legend = [each._asdict() for each in self.legend_]
-        save_h5(path, self.kind, arrays, settings | {"margin": self.margin_, "legend": legend, "notice": self.notice_})
+        save_h5(
+            path,
+            self.kind,
+            arrays,
+            settings
+            | {"margin": self.margin_, "legend": legend, "pixel_size": self.pixel_size_, "notice": self.notice_},
+        )
 
     @classmethod
     def restore(cls, arrays: Mapping[str, Any], settings: Mapping[str, Any], device: str) -> Self:
@@ -61,5 +69,6 @@ class StoredModel:
         model.notice_ = settings.get("notice", "")
         model.margin_ = Margin(*settings.get("margin", ()))
         model.mask_ = arrays["mask"] > 0 if "mask" in arrays else None
+        model.pixel_size_ = PixelSize(*size) if (size := settings.get("pixel_size")) else None
         model.legend_ = tuple(LabelClass(**each) for each in settings.get("legend", ()))
         return model

@@ -1,44 +1,63 @@
 """Reading a true label map in a model's classes."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from texpipe.core.errors import InputError
-from texpipe.io.classes import LEFT_OUT, Legend
+from texpipe.core.tiling import Window
+from texpipe.io.annotations import open_map
+from texpipe.io.classes import LEFT_OUT, NO_CLASS, Legend
 from texpipe.io.codings import CLEAR_LEAD, as_indices, is_named, is_same, stated_reading
-from texpipe.io.label_maps import Frame, LabelMap, Mark, read_label_map
+from texpipe.io.label_maps import OUTSIDE, LabelMap, Mark
+from texpipe.io.manifest import Sample
+from texpipe.io.maps import Frame, MapFile
+from texpipe.io.named import has_names, name_key
+
+_BAND_PIXELS = 1 << 22
 
 
 class Truth(NamedTuple):
     """A map with each mark's class, or -1, if it holds the training maps' values, and if it holds indices."""
 
-    path: str
-    label_map: LabelMap
+    file: MapFile
     as_values: list[int] | None
-    as_indices: list[int] | None
-    complaint: str
+    as_indices: list[int] | None = None
+    complaint: str = ""
 
-    def classes(self, predicted: np.ndarray) -> np.ndarray:
-        """(H, W). Where the two readings differ, the indices count only if every class agrees with them far better."""
-        if self.as_indices not in (None, self.as_values):
-            assert self.as_indices is not None
-            votes = [
-                predicted[(self.label_map.places == mark) & (predicted >= 0)] for mark in range(len(self.as_indices))
-            ]
-            fits = [
-                [np.mean(own == index) for own, index in zip(votes, reading, strict=True) if index >= 0 and len(own)]
-                for reading in (self.as_values or [-1] * len(votes), self.as_indices)
-            ]
-            if len(fits[1]) > 1 and np.mean(fits[1]) > max(0.5, np.mean(fits[0] or 0) + CLEAR_LEAD):
-                return self.label_map.classes(self.as_indices)
+    def _reading(self, joint: np.ndarray) -> list[int]:
+        """Where the two differ, the indices count only if every class agrees with them far better."""
+        if self.as_indices is not None and self.as_indices != self.as_values:
+            values, indices = (
+                [row[index] / row.sum() for row, index in zip(joint, reading, strict=False) if index >= 0 and row.any()]
+                for reading in (self.as_values or [], self.as_indices)
+            )
+            if len(indices) > 1 and np.mean(indices) > max(0.5, np.mean(values or 0) + CLEAR_LEAD):
+                return self.as_indices
         if self.as_values is None:
             raise InputError(f"{self.complaint} If it holds class indices, end its name with _indices.")
-        return self.label_map.classes(self.as_values)
+        return self.as_values
+
+    def confusion(self, predicted: Callable[[int, Window], np.ndarray], classes: int) -> np.ndarray:
+        """Pixel counts (true, predicted). `predicted(plane, window)` gives indices, -1 where left out."""
+        marks, _, parts, *_ = self.file.survey
+        joint = np.zeros((len(marks), classes), np.int64)
+        for index in np.flatnonzero(self.file.drawn_parts()).tolist():
+            places, labels = self.file.read(index).places, predicted(*parts[index])
+            for rows in np.array_split(np.arange(len(places)), places.size // _BAND_PIXELS + 1):
+                pairs = (places[rows].astype(np.int32) * classes + labels[rows])[
+                    (places[rows] >= 0) & (labels[rows] >= 0)
+                ]
+                joint += np.bincount(pairs, minlength=joint.size).reshape(joint.shape)
+        confusion = (np.arange(classes)[:, None] == self._reading(joint)) @ joint
+        if not confusion.any():
+            raise InputError(f"{self.file.path}: it labels no pixel that is kept, so there is nothing to score.")
+        return confusion
 
 
 def _by_value(mark: Mark, values: list[list[str]]) -> int | None:
-    own = mark.colour if values[0][0].startswith("#") else str(mark.number)
+    own = mark.colour if values[-1][0].startswith("#") else str(mark.number)
     exact = [index for index, each in enumerate(values) if own in each]
     alike = [index for index, each in enumerate(values) if any(is_same(own, value) for value in each)]
     return next(iter(exact + alike), None)
@@ -83,11 +102,30 @@ def _by_legend(label_map: LabelMap, legend: Legend) -> list[int | None]:
     return found
 
 
-def read_truth(path: str, frame: Frame, legend: Legend, unlabelled: str | None) -> Truth:
+def _by_name(file: MapFile, legend: Legend, unlabelled: str | None) -> list[int]:
+    """The outside is the model's background, or its other class if it has two and the shapes are all of one."""
+    index_of = {key: index for index, each in enumerate(legend) for key in (*each.value.split(), name_key(each.name))}
+    marks = [mark for mark in file.survey.marks if mark != OUTSIDE and not NO_CLASS.fullmatch(name_key(mark.name))]
+    if strays := [mark.name for mark in marks if name_key(mark.name) not in index_of]:
+        raise InputError(
+            f"{file.path}: its class {strays[0]!r} is none of the model's: {', '.join(each.name for each in legend)}."
+        )
+    found = {mark: index_of[name_key(mark.name)] for mark in marks}
+    drawn = set(found.values())
+    outside = index_of.get(OUTSIDE.name, 1 - min(drawn) if len(legend) == 2 and len(drawn) == 1 else -1)
+    if unlabelled == "none" or not (unlabelled == "0" or file.outside == "unlabelled" or outside in drawn):
+        found[OUTSIDE] = outside
+    return [found.get(mark, -1) for mark in file.survey.marks]
+
+
+def read_truth(sample: Sample, frame: Frame, legend: Legend, unlabelled: str | None) -> Truth:
     """It may hold the training maps' values, the classes' colours, or indices as texpipe writes them."""
     values = [each.value.split() or [str(index)] for index, each in enumerate(legend)]
     order = [each[0] for each in values]
-    label_map = read_label_map(path, frame, [value for each in values for value in each])
+    file = open_map(sample, frame, [value for each in values for value in each])
+    path, label_map = file.path, file.survey.typical
+    if has_names(label_map.marks):
+        return Truth(file, _by_name(file, legend, unlabelled))
     marks, stated = label_map.marks, stated_reading(path)
     found = _by_legend(label_map, legend) if label_map.legend else _as_values(marks, legend, values, unlabelled)
     reading = None if label_map.legend or stated == "values" else as_indices(marks, order)
@@ -98,10 +136,10 @@ def read_truth(path: str, frame: Frame, legend: Legend, unlabelled: str | None) 
         stated or (are_apart and None in found and any(0 < (mark.number or 0) < LEFT_OUT for mark in marks))
     ):
         found = [*indices]
-    if None not in found and max(filter(None, found), default=0) <= 0 and 0 not in found:
+    if set(found) <= {-1} and set(indices or ()) <= {-1}:
         raise InputError(f"{path}: no pixel is labelled, so there is nothing to score.")
     if None not in found:
-        return Truth(path, label_map, [index for index in found if index is not None], indices, "")
+        return Truth(file, [index for index in found if index is not None], indices)
     stray = marks[found.index(None)]
     known = ", ".join(
         value if value == each.name else f"{value} for {each.name}" for value, each in zip(order, legend, strict=True)
@@ -110,4 +148,4 @@ def read_truth(path: str, frame: Frame, legend: Legend, unlabelled: str | None) 
     complaint = f"{path}: the value {shown} is no class. Use {known}, or name it with --unlabelled."
     if indices is None:
         raise InputError(complaint)
-    return Truth(path, label_map, None, indices, complaint)
+    return Truth(file, None, indices, complaint)

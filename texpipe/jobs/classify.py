@@ -11,7 +11,6 @@ from texpipe.classification.duplicates import Likeness, find_sources
 from texpipe.classification.evaluation import metrics
 from texpipe.classification.plan import Plan, plan_training
 from texpipe.classification.settings import ClassifierSettings
-from texpipe.core.arrays import Margin
 from texpipe.core.errors import refuse
 from texpipe.core.intensity import Facts, training_problems
 from texpipe.descriptors.base import make_descriptor
@@ -19,12 +18,11 @@ from texpipe.io.classes import read_classes
 from texpipe.io.examples import named_classes
 from texpipe.io.layouts import lone_class
 from texpipe.io.manifest import Sample
-from texpipe.io.regions import Region, read_sample
+from texpipe.io.regions import Scan, Treatment, each_plane
 from texpipe.jobs.config import JobConfig
 from texpipe.jobs.describing import join_shards, masked_images, save_features, save_shard, shard_needs
-from texpipe.jobs.inputs import Digests, inspect, shards, shared_mask
+from texpipe.jobs.inputs import Digests, at_common_size, inspect, shards, shared_mask
 from texpipe.jobs.judging import plan_judging, write_judgement
-from texpipe.jobs.models import Treatment
 from texpipe.jobs.runner import Outline, Summary
 from texpipe.jobs.steps import PRODUCTS, Needs, Workspace, record_of
 from texpipe.report.classification import Judgement
@@ -42,9 +40,9 @@ def _classifier(settings: ClassifierSettings, device: str) -> TextureClassifier:
     )
 
 
-def _look(_: Sample, region: Region) -> tuple[Facts, Likeness]:
-    facts = Facts.of(region.image, region.mask)
-    return facts, Likeness.of(region.image, region.mask, facts.channels == 1)
+def _look(image: np.ndarray, mask: np.ndarray | None) -> tuple[Facts, Likeness]:
+    facts = Facts.of(image, mask)
+    return facts, Likeness.of(image, mask, facts.channels == 1)
 
 
 def _lone_sources(samples: Sequence[Sample], facts: Sequence[Facts], plan: Plan) -> list[str]:
@@ -55,9 +53,11 @@ def _lone_sources(samples: Sequence[Sample], facts: Sequence[Facts], plan: Plan)
     ]
 
 
-def check(_: Path, samples: list[Sample], margin: Margin, settings: ClassifierSettings, problems: list[str]) -> Checked:
+def check(
+    _: Path, samples: list[Sample], treatment: Treatment, settings: ClassifierSettings, problems: list[str]
+) -> Checked:
     """`samples` are the training images, then the test images."""
-    seen = inspect(samples, lambda sample: read_sample(sample, margin), _look, problems)
+    seen = inspect(samples, lambda sample: _look(*Scan(sample, treatment).whole()), problems)
     refuse([] if seen else problems)
     unfit = training_problems([facts for _, (facts, _) in seen], [sample.name for sample, _ in seen])
     problems += unfit + lone_class([sample for sample in samples if sample.split != "test"])
@@ -92,9 +92,9 @@ def check(_: Path, samples: list[Sample], margin: Margin, settings: ClassifierSe
 
 
 def describe(
-    folder: Path, samples: list[Sample], margin: Margin, plan: Plan, settings: ClassifierSettings, device: str
+    folder: Path, samples: list[Sample], treatment: Treatment, plan: Plan, settings: ClassifierSettings, device: str
 ) -> None:
-    save_shard(folder, _classifier(settings, device).describe(masked_images(samples, margin), plan))
+    save_shard(folder, _classifier(settings, device).describe(masked_images(samples, treatment), plan))
 
 
 def fit(
@@ -102,14 +102,14 @@ def fit(
     checked: Path,
     parts: list[Path],
     samples: list[Sample],
-    margin: Margin,
+    treatment: Treatment,
     settings: ClassifierSettings,
     sheet: Path | None,
 ) -> str:
     """Returns the model's notice."""
     plan, described = record_of(checked, Checked).plan, join_shards(parts)
     model = _classifier(settings, "cpu").fit_described(described, plan)
-    model.margin_, model.mask_ = margin, shared_mask(samples)
+    model.margin_, model.mask_, model.pixel_size_ = treatment.margin, shared_mask(samples), treatment.model_size
     model.legend_ = named_classes(samples, read_classes(sheet) if sheet else ())
     model.save(folder / PRODUCTS / "model.h5")
     invariant = model.descriptor_.invariant_features(plan.profile.channels, plan.side)
@@ -120,7 +120,7 @@ def fit(
         model.descriptor_,
         invariant_features=invariant,
         tile=plan.tile,
-        margin=margin,
+        margin=treatment.margin,
     )
     return model.notice_
 
@@ -131,7 +131,7 @@ def evaluate(
     parts: list[Path],
     fitted: Path,
     samples: list[Sample],
-    margin: Margin,
+    treatment: Treatment,
     settings: ClassifierSettings,
     sheet: Path | None,
 ) -> Summary:
@@ -149,7 +149,7 @@ def evaluate(
         corners=described.corners[rows] if is_by_area else None,
         features=(described.features, pieces.classes),
     )
-    return write_judgement(folder / PRODUCTS, judgement, margin, record_of(fitted, str))
+    return write_judgement(folder / PRODUCTS, judgement, treatment, record_of(fitted, str))
 
 
 def plan_classify(
@@ -160,11 +160,12 @@ def plan_classify(
     workspace: Workspace,
     digests: Digests,
 ) -> Outline:
-    margin = config.region.margin or Margin()
+    treatment = at_common_size(samples, config.treatment())
+    samples = [plane for sample in samples for plane in each_plane(sample)]
     training, tests = (
         [sample for sample in samples if (sample.split == "test") == is_test] for is_test in (False, True)
     )
-    common: dict[str, Any] = {"margin": margin, "settings": config.classify}
+    common: dict[str, Any] = {"treatment": treatment, "settings": config.classify}
     checked = workspace.now(check, digests.of(training + tests), samples=training + tests, problems=problems, **common)
     plan, sizes, test_sources = record_of(checked, Checked)
     # Without the lists that grow with the set, a shard stays valid while other shards change.
@@ -194,7 +195,7 @@ def plan_classify(
     }
     fitted = workspace.add(fit, needs, parts, **common)
     if tests:
-        treatment = Treatment(margin, plan.profile.high)
+        treatment = treatment._replace(brightest=plan.profile.high)
         plan_judging(
             workspace,
             fitted / PRODUCTS / "model.h5",

@@ -9,8 +9,8 @@ from texpipe.io.examples import classes_sheet
 from texpipe.io.folders import output_stems, plain_images
 from texpipe.io.layouts import find_examples, true_labels
 from texpipe.io.manifest import Sample
-from texpipe.jobs.config import JobConfig, files_for
-from texpipe.jobs.inputs import Digests, matched, with_masks
+from texpipe.jobs.config import JobConfig
+from texpipe.jobs.inputs import Digests, with_masks, with_truth_maps
 from texpipe.jobs.models import model_kind
 from texpipe.jobs.runner import Job, Outline
 from texpipe.jobs.steps import Workspace
@@ -29,21 +29,19 @@ def _targets(roots: Sequence[Path], config: JobConfig, problems: list[str]) -> l
 
 
 def _with_truth_maps(samples: list[Sample], truth: str | None, problems: list[str]) -> list[Sample]:
-    if truth is None:
-        return samples
-    maps = matched(samples, Path(truth), "truth map", problems)
-    return [sample._replace(label_map=path) for sample, path in zip(samples, maps, strict=True)]
+    return samples if truth is None else with_truth_maps(samples, Path(truth), problems)
 
 
 def _segmentation_files(samples: Sequence[Sample], config: JobConfig) -> list[str]:
-    scores = ["scores.csv", "class_scores.csv"] if any(sample.label_map for sample in samples) else []
-    names = [name for stem in output_stems(samples) for name in files_for(stem, config)]
-    return [*names, *scores, "classes.csv", "areas.csv", "report.html"]
+    """Those whose names are known before any image is opened."""
+    names = [f"{folder}/{stem}.png" for stem in output_stems(samples) for folder in ("labels", "overlays")]
+    names += ["scores.csv", "class_scores.csv"] if any(sample.label_map for sample in samples) else []
+    return [*names, "classes.csv", "areas.csv", "report.html", *(["objects.csv"] if config.segment.objects else [])]
 
 
 def classify_job(root: Path, config: JobConfig) -> Job:
     problems: list[str] = []
-    samples = find_examples(root, problems)
+    samples = find_examples(root, problems, with_annotations=False)
     if any(sample.label_map for sample in samples):
         raise InputError(
             f"{root} holds images with label maps or masks, such as {samples[0].label_map}. To learn from label maps, "
@@ -72,7 +70,9 @@ def segment_job(root: Path, roots: Sequence[Path], config: JobConfig) -> Job:
     targets = _with_truth_maps(_targets(roots, config, problems), config.segment.truth, problems)
     for index, sample in enumerate(targets if tests else []):
         test = tests.pop(Path(sample.path).resolve(), sample)
-        targets[index] = sample._replace(label_map=sample.label_map or test.label_map)
+        targets[index] = (
+            sample._replace(label_map=test.label_map, map_part=test.map_part) if not sample.label_map else sample
+        )
     if not (targets := targets + list(tests.values())) and not problems:
         raise InputError(f"Name the images to segment, since {root} has no test folder.")
     samples = with_masks(examples + targets, config.region.mask, problems, cut_outs=len(examples))
@@ -88,9 +88,9 @@ def predict_job(model: Path, roots: Sequence[Path], config: JobConfig) -> Job:
     samples = with_masks(_targets(roots, config, problems), config.region.mask, problems)
     if is_segmenter:
         samples = _with_truth_maps(samples, truth, problems)
-        module, products = "labelling", _segmentation_files(samples, config)
-    elif config.segment.probabilities or config.segment.pixel_size:
-        raise InputError(f"{model} is a classifier, and --probabilities and --pixel-size are for segmenters.")
+        module, products = "label_plan", _segmentation_files(samples, config)
+    elif config.segment.probabilities or config.segment.objects or config.segment.outlines:
+        raise InputError(f"{model} is a classifier, and --probabilities, --objects and --outlines are for segmenters.")
     else:
         samples = true_labels(samples, Path(truth), problems) if truth else samples
         module, products = "judging", ["predictions.csv", "report.html", *(["metrics.json"] if truth else [])]

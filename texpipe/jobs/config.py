@@ -12,6 +12,8 @@ from texpipe.core.device import DEVICE_PATTERN
 from texpipe.core.errors import InputError
 from texpipe.core.settings import Settings, check_choice
 from texpipe.io.classes import UNLABELLED_PATTERN
+from texpipe.io.regions import Treatment
+from texpipe.io.units import PixelSize
 from texpipe.segmentation.settings import SegmenterSettings
 
 SECTIONS = ("region", "classify", "segment")
@@ -36,7 +38,10 @@ class Segment(SegmenterSettings):
     unlabelled: Annotated[str, Field(pattern=UNLABELLED_PATTERN)] | None = None
     truth: str | None = None
     probabilities: bool = False
+    objects: bool = False
+    outlines: bool = False
     pixel_size: PositiveFloat | None = None
+    slice_spacing: PositiveFloat | None = None
     unit: str = "um"
 
 
@@ -47,6 +52,16 @@ class JobConfig(Settings):
     region: Region = Region()
     classify: ClassifierSettings = ClassifierSettings()
     segment: Segment = Segment()
+
+    def treatment(self, model: Any = None) -> Treatment:
+        """For a model, new images lose what its examples lost, unless a margin or mask is given."""
+        margin, side = self.region.margin, self.segment.pixel_size
+        given = PixelSize(side, side, self.segment.slice_spacing, self.segment.unit) if side else None
+        if model is None:
+            return Treatment(margin or Margin(), given)
+        return Treatment(
+            margin or model.margin_, given, model.pixel_size_, model.profile_.high, self.region.mask is None
+        )
 
     @classmethod
     def layer(cls, options: Mapping[str, Any]) -> dict[str, Any]:
@@ -67,9 +82,3 @@ class JobConfig(Settings):
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:
         return cls.checked(cls.layer(options))
-
-
-def files_for(stem: str, config: JobConfig) -> list[str]:
-    """What segmenting writes about one image."""
-    names = [f"labels/{stem}.png", f"overlays/{stem}.png"]
-    return [*names, f"probabilities/{stem}.h5"] if config.segment.probabilities else names

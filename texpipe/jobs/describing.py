@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from texpipe.classification.tiles import Described, Masked
-from texpipe.core.arrays import Margin
 from texpipe.descriptors.base import Descriptor, descriptor_name
 from texpipe.io.manifest import Sample
-from texpipe.io.regions import read_sample
+from texpipe.io.regions import Scan, Treatment
 from texpipe.io.store import load_h5, save_h5
 from texpipe.jobs.steps import Needs
 
@@ -22,8 +21,8 @@ def shard_needs(sizes: Sequence[int]) -> Needs:
     return Needs(1800 + 24e-6 * max(sizes), 10 + 0.05 * len(sizes) + 5e-7 * sum(sizes), 4, can_use_gpu=True)
 
 
-def masked_images(samples: Sequence[Sample], margin: Margin) -> Iterator[Masked]:
-    return (read_sample(sample, margin)[:2] for sample in samples)
+def masked_images(samples: Sequence[Sample], treatment: Treatment) -> Iterator[Masked]:
+    return (Scan(sample, treatment).whole() for sample in samples)
 
 
 def save_shard(folder: Path, described: Described) -> None:

@@ -6,12 +6,11 @@ from typing import Any
 
 from texpipe.classification import tiles
 from texpipe.classification.settings import ClassifierSettings, shortest_side
-from texpipe.core.arrays import Margin
 from texpipe.core.errors import refuse
 from texpipe.core.intensity import Facts, Profile, training_problems
 from texpipe.descriptors.base import Descriptor, make_descriptor
 from texpipe.io.manifest import Sample
-from texpipe.io.regions import read_sample
+from texpipe.io.regions import Scan, Treatment, each_plane
 from texpipe.io.spreadsheets import write_csv
 from texpipe.jobs.config import JobConfig
 from texpipe.jobs.describing import join_shards, masked_images, save_features, save_shard, shard_needs
@@ -28,20 +27,24 @@ def _tile(settings: ClassifierSettings) -> int:
     return 0 if settings.tile == "auto" else settings.tile
 
 
-def check(_: Path, samples: list[Sample], margin: Margin, problems: list[str]) -> list[Facts]:
-    seen = inspect(
-        samples, lambda sample: read_sample(sample, margin), lambda _, region: Facts.of(*region[:2]), problems
-    )
+def check(_: Path, samples: list[Sample], treatment: Treatment, problems: list[str]) -> list[Facts]:
+    seen = inspect(samples, lambda sample: Facts.of(*Scan(sample, treatment).whole()), problems)
     facts = [each for _, each in seen]
     refuse(problems + (training_problems(facts, [sample.name for sample, _ in seen]) if seen else []))
     return facts
 
 
 def describe(
-    folder: Path, samples: list[Sample], margin: Margin, profile: Profile, settings: ClassifierSettings, device: str
+    folder: Path,
+    samples: list[Sample],
+    treatment: Treatment,
+    profile: Profile,
+    settings: ClassifierSettings,
+    device: str,
 ) -> None:
     save_shard(
-        folder, tiles.describe(masked_images(samples, margin), _descriptor(settings, device), profile, _tile(settings))
+        folder,
+        tiles.describe(masked_images(samples, treatment), _descriptor(settings, device), profile, _tile(settings)),
     )
 
 
@@ -49,7 +52,7 @@ def gather(
     folder: Path,
     parts: list[Path],
     samples: list[Sample],
-    margin: Margin,
+    treatment: Treatment,
     channels: int,
     side: int,
     settings: ClassifierSettings,
@@ -63,7 +66,7 @@ def gather(
         descriptor,
         invariant_features=invariant,
         tile=tile,
-        margin=margin,
+        margin=treatment.margin,
     )
     places = ["top", "left"] if tile else []
     rows = zip(described.images.tolist(), described.corners[:, : len(places)].tolist(), described.features, strict=True)
@@ -78,12 +81,13 @@ def gather(
 def plan_features(
     samples: Sequence[Sample], config: JobConfig, problems: list[str], workspace: Workspace, digests: Digests
 ) -> Outline:
-    margin, settings = config.region.margin or Margin(), config.classify
+    treatment, settings = config.treatment(), config.classify
+    samples = [plane for sample in samples for plane in each_plane(sample)]
     facts = record_of(
-        workspace.now(check, digests.of(samples), samples=samples, margin=margin, problems=problems), list[Facts]
+        workspace.now(check, digests.of(samples), samples=samples, treatment=treatment, problems=problems), list[Facts]
     )
     profile, sizes = Profile.summarise(facts), [each.size for each in facts]
-    common: dict[str, Any] = {"margin": margin, "settings": settings}
+    common: dict[str, Any] = {"treatment": treatment, "settings": settings}
     parts = [
         workspace.add(
             describe,

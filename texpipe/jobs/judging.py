@@ -7,19 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texpipe.classification.duplicates import Likeness, find_sources
-from texpipe.core.arrays import Array, Margin
+from texpipe.core.arrays import Array
 from texpipe.core.errors import InputError, refuse
 from texpipe.core.intensity import Facts
 from texpipe.io.classes import Legend
 from texpipe.io.files import composed
 from texpipe.io.manifest import Sample
-from texpipe.io.regions import Region, read_sample
+from texpipe.io.regions import Scan, Treatment, each_plane
 from texpipe.io.spreadsheets import write_csv
 from texpipe.io.store import write_json
 from texpipe.jobs.config import JobConfig
 from texpipe.jobs.describing import shard_needs
 from texpipe.jobs.inputs import Digests, inspect, shards
-from texpipe.jobs.models import Treatment, legend_of, load
+from texpipe.jobs.models import legend_of, load
 from texpipe.jobs.runner import Outline, Summary
 from texpipe.jobs.steps import PRODUCTS, Needs, Workspace, record_of
 from texpipe.measurement.classes import accuracy_metrics
@@ -38,7 +38,7 @@ class Verdicts(NamedTuple):
     unfamiliar: Array
 
 
-def write_judgement(folder: Path, judgement: Judgement, margin: Margin, notice: str) -> Summary:
+def write_judgement(folder: Path, judgement: Judgement, treatment: Treatment, notice: str) -> Summary:
     names, scores = np.array([each.name for each in judgement.legend]), judgement.scores
     columns: dict[str, list[Any]] = {"path": [sample.name for sample in judgement.samples]}
     if judgement.truth is not None:
@@ -53,7 +53,7 @@ def write_judgement(folder: Path, judgement: Judgement, margin: Margin, notice: 
     write_csv(folder / "predictions.csv", list(columns), zip(*columns.values(), strict=True))
 
     def picture(row: int) -> np.ndarray:
-        image = read_sample(judgement.samples[row], margin).image
+        image = Scan(judgement.samples[row], treatment).whole().image
         if judgement.corners is None or scores is None:
             return image
         top, left = judgement.corners[row]
@@ -76,12 +76,14 @@ def write_judgement(folder: Path, judgement: Judgement, margin: Margin, notice: 
 
 def judge(_: Path, model: Path, samples: list[Sample], treatment: Treatment, device: str) -> Verdicts:
     classifier = load(model, device)
-    probabilities, unfamiliar = classifier.judge(treatment.read(sample, classifier)[:2] for sample in samples)
+    probabilities, unfamiliar = classifier.judge(
+        Scan(sample, treatment, classifier.mask_).whole() for sample in samples
+    )
     return Verdicts(probabilities.argmax(axis=1), probabilities.max(axis=1), unfamiliar)
 
 
 def summarise(
-    folder: Path, model: Path, parts: list[Path], samples: list[Sample], sources: list[int], margin: Margin
+    folder: Path, model: Path, parts: list[Path], samples: list[Sample], sources: list[int], treatment: Treatment
 ) -> Summary:
     """With `sources`, the samples' labels are their truth; -1 keeps one from being scored."""
     classifier = load(model, "cpu")
@@ -97,7 +99,7 @@ def summarise(
         scores |= {"protocol": "test set", "protocol_description": _TEST_SET, "tile": classifier.tile_}
         scores |= {"images": is_scored.sum(), "sources": independent, "left_out": (~is_scored).sum()}
         judgement = judgement._replace(truth=truth, scores=scores)
-    return write_judgement(folder / PRODUCTS, judgement, margin, classifier.notice_)
+    return write_judgement(folder / PRODUCTS, judgement, treatment, classifier.notice_)
 
 
 def plan_judging(
@@ -133,7 +135,7 @@ def plan_judging(
         parts=parts,
         samples=samples,
         sources=sources,
-        margin=treatment.margin,
+        treatment=treatment,
     )
 
 
@@ -158,16 +160,18 @@ def plan_prediction(
     digests: Digests,
 ) -> Outline:
     classifier, has_truth = load(model, "cpu"), bool(config.segment.truth)
-    treatment = Treatment.of(classifier, config.region.margin, config.region.mask)
+    treatment = config.treatment(classifier)
+    samples = [plane for sample in samples for plane in each_plane(sample)]
     samples = _with_class_names(samples, legend_of(classifier), problems) if has_truth else samples
 
-    def look(sample: Sample, region: Region) -> tuple[int, Likeness | None]:
+    def look(sample: Sample) -> tuple[int, Likeness | None]:
+        region = Scan(sample, treatment, classifier.mask_).whole()
         facts = Facts.of(region.image, region.mask)
         if problem := classifier.profile_.problem(facts):
             raise InputError(f"{sample.name}: {problem}")
         return facts.size, Likeness.of(region.image, region.mask, facts.channels == 1) if has_truth else None
 
-    seen = [each for _, each in inspect(samples, lambda sample: treatment.read(sample, classifier), look, problems)]
+    seen = [each for _, each in inspect(samples, look, problems)]
     refuse(problems)
     sources = []
     if has_truth:

@@ -1,17 +1,13 @@
 """Loading a saved model of either kind, or a feature file."""
 
 import pkgutil
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from texpipe.core.arrays import Margin
 from texpipe.core.errors import InputError
 from texpipe.io.classes import LabelClass, Legend, with_colours
-from texpipe.io.manifest import Sample
-from texpipe.io.regions import Region, read_sample
 from texpipe.io.store import PathLike, load_h5, open_h5
-from texpipe.io.stored import StoredModel
 
 # By name, so that loading a classifier does not import torch.
 _KINDS = {
@@ -49,25 +45,6 @@ def legend_of(model: Any) -> Legend:
             for name, value in zip(names, values, strict=True)
         ]
     )
-
-
-class Treatment(NamedTuple):
-    """How new images are read for a model. Unless told otherwise, they lose what its examples lost."""
-
-    margin: Margin
-    brightest: float
-    has_usual_mask: bool = False
-
-    @classmethod
-    def of(cls, model: Any, margin: Margin | None, mask: str | None) -> "Treatment":
-        return cls(model.margin_ if margin is None else margin, model.profile_.high, mask is None)
-
-    def read(self, sample: Sample, model: StoredModel | None = None) -> Region:
-        usual_mask = model.mask_ if model and self.has_usual_mask else None
-        region = read_sample(sample, self.margin, usual_mask, self.brightest)
-        # The model must not fall back on a margin that has been overridden.
-        is_overridden = region.mask is None and model and (any(model.margin_) or model.mask_ is not None)
-        return region._replace(mask=np.ones(region.image.shape[:2], bool)) if is_overridden else region
 
 
 def load_features(path: PathLike) -> tuple[dict[str, np.ndarray], dict[str, Any]]:

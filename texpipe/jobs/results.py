@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from texpipe.io.classes import LEFT_OUT
-from texpipe.io.images import read_image
+from texpipe.io.images import open_image
+from texpipe.io.label_store import signed
 from texpipe.io.spreadsheets import read_table
 from texpipe.io.store import read_json
 from texpipe.jobs.models import load, load_features
@@ -85,10 +85,13 @@ class Segmentation(ModelResult):
     def class_scores(self) -> "DataFrame | None":
         return self._table("class_scores")
 
+    @cached_property
+    def objects(self) -> "DataFrame | None":
+        return self._table("objects")
+
     def labels(self, image: int = 0) -> np.ndarray:
-        """An image's class indices (H, W), by its place in `areas`, with -1 where it was left out."""
-        indices = read_image(self.folder / self.areas["labels"].unique()[image]).astype(np.int16)
-        return np.where(indices == LEFT_OUT, np.int16(-1), indices)
+        """An image's class indices, by its place in `areas`, with -1 where it was left out."""
+        return signed(open_image(self.folder / self.areas["labels"].unique()[image])[...])
 
 
 class Features(Result):

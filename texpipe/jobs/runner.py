@@ -12,7 +12,7 @@ from texpipe.io.store import remove_partial_files
 from texpipe.jobs.config import JobConfig
 from texpipe.jobs.inputs import Digests, files_of
 from texpipe.jobs.ownership import WORK, Ledger, Publication, check_apart, lock_folder
-from texpipe.jobs.steps import Executor, Workspace, is_done, key_of, record_of, run_here
+from texpipe.jobs.steps import Executor, Workspace, is_done, key_of, products_in, record_of, run_here
 
 
 class Summary(NamedTuple):
@@ -26,7 +26,7 @@ class Outline(NamedTuple):
     """What planning a job gives, beside the steps in its workspace."""
 
     model: str = ""  # Names the model that the results rest on.
-    subject_of: dict[str, str] | None = None
+    subjects: dict[Path, str] | None = None  # For each folder of one image's results, that image's digest.
 
 
 class Job(NamedTuple):
@@ -65,12 +65,17 @@ def run(job: Job, config: JobConfig, execute: Executor = run_here) -> list[str] 
         remove_partial_files(work)
         if not execute(work, workspace.steps) or not all(map(is_done, workspace.folders)):
             return None
-        summary, sources = record_of(workspace.steps[-1].folder, Summary), dict(workspace.products())
+        summary, sources = (
+            record_of(workspace.steps[-1].folder, Summary),
+            {name: path for folder in workspace.folders for name, path in products_in(folder).items()},
+        )
         publication = Publication(
             state=state,
             model=outline.model,
             subjects=[digests[sample.path] for sample in job.samples],
-            subject_of=outline.subject_of or {},
+            subject_of={
+                name: subject for folder, subject in (outline.subjects or {}).items() for name in products_in(folder)
+            },
             names=list(sources),
             summary=[*filter(None, [summary.notice]), *summary.lines],
             lacks_weights=bool(summary.notice) and not job.owner.startswith("predict"),

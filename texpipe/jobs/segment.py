@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from texpipe.core.arrays import Margin
 from texpipe.core.errors import InputError, collect, refuse
 from texpipe.core.intensity import Facts, Profile, training_problems
 from texpipe.core.progress import progress_bar
@@ -16,11 +15,11 @@ from texpipe.io.images import MAX_CLASSES
 from texpipe.io.label_maps import Mark
 from texpipe.io.layouts import lone_class
 from texpipe.io.manifest import Sample
-from texpipe.io.regions import read_sample
+from texpipe.io.regions import Scan, Treatment
+from texpipe.io.units import PixelSize
 from texpipe.jobs.config import JobConfig
 from texpipe.jobs.inputs import Digests, inspect, shared_mask
-from texpipe.jobs.labelling import Model, plan_labelling
-from texpipe.jobs.models import Treatment
+from texpipe.jobs.label_plan import Model, plan_labelling
 from texpipe.jobs.runner import Outline
 from texpipe.jobs.steps import Needs, Workspace, record_of
 from texpipe.report.sections import Section
@@ -33,7 +32,7 @@ class Source(NamedTuple):
 
     samples: list[Sample]
     sheet: Path | None
-    margin: Margin
+    treatment: Treatment
     unlabelled: str | None
 
 
@@ -42,6 +41,7 @@ class Checked(NamedTuple):
     profile: Profile
     marks: list[Mark]
     size: int
+    pixel_size: PixelSize | None
 
 
 def check(_: Path, source: Source) -> Checked:
@@ -54,7 +54,9 @@ def check(_: Path, source: Source) -> Checked:
     if count > MAX_CLASSES:
         raise InputError(f"There are {count} classes, and the limit is {MAX_CLASSES}.")
     refuse(problems)
-    return Checked(examples.legend, Profile.summarise(facts), examples.marks, sum(each.size for each in facts))
+    return Checked(
+        examples.legend, Profile.summarise(facts), examples.marks, sum(each.size for each in facts), examples.pixel_size
+    )
 
 
 def train(folder: Path, source: Source, settings: dict[str, Any], seed: int, device: str) -> list[Section]:
@@ -71,10 +73,13 @@ def train(folder: Path, source: Source, settings: dict[str, Any], seed: int, dev
             folder / "checkpoint.h5",
             lambda share: bar.update(task, completed=share),
         )
-    if model.from_maps_:  # It was given indices, and `classes_` holds the maps' own values.
-        values = [each.value.split()[0] for each in examples.legend]
-        model.classes_ = np.array(values if values[0].startswith("#") else list(map(int, values)))
-    model.margin_, model.mask_, model.legend_ = source.margin, shared_mask(source.samples), examples.legend
+    if model.from_maps_:  # It was given indices, and `classes_` holds the maps' own values, or else their names.
+        values = [each.value.partition(" ")[0] for each in examples.legend]
+        model.classes_ = np.array(
+            [*map(int, values)] if all(map(str.isdigit, values)) else values if all(values) else examples.names
+        )
+    model.margin_, model.mask_ = source.treatment.margin, shared_mask(source.samples)
+    model.legend_, model.pixel_size_ = examples.legend, examples.pixel_size
     model.save(folder / "model.h5")
     for path in folder.glob("checkpoint*"):
         path.unlink()
@@ -90,15 +95,15 @@ def plan_segment(
     workspace: Workspace,
     digests: Digests,
 ) -> Outline:
-    margin = config.region.margin or Margin()
-    source = Source(list(examples), sheet, margin, config.segment.unlabelled)
+    treatment = config.treatment()
+    source = Source(list(examples), sheet, treatment, config.segment.unlabelled)
     contents = [digests.of(examples), sheet and digests[str(sheet)]]
     checked = None if problems else collect(problems, lambda: workspace.now(check, contents, source=source))
     if checked is None:
-        inspect([*examples, *samples], lambda sample: read_sample(sample, margin), lambda *_: True, problems)
+        inspect([*examples, *samples], lambda sample: Scan(sample, treatment).source.shape, problems)
         refuse(problems)
     assert checked
-    legend, profile, marks, size = record_of(checked, Checked)
+    legend, profile, marks, size, pixel_size = record_of(checked, Checked)
     settings = config.segment.model_dump(include=SegmenterSettings.model_fields.keys() - {"min_region", "smoothing"})
     trained = workspace.add(
         train,
@@ -109,5 +114,14 @@ def plan_segment(
         seed=config.seed,
         device=config.device,
     )
-    model = Model(trained / "model.h5", trained.name, legend, profile, Treatment(margin, profile.high), trained, marks)
+    model = Model(
+        trained / "model.h5",
+        trained.name,
+        legend,
+        profile,
+        treatment._replace(model_size=pixel_size, brightest=profile.high),
+        None,
+        trained,
+        marks,
+    )
     return plan_labelling(model, samples, config, problems, workspace, digests)

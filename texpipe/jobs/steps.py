@@ -4,7 +4,7 @@ import hashlib
 import json
 import pkgutil
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
@@ -65,6 +65,15 @@ def key_of(*parts: Any) -> str:
 
 def is_done(folder: Path) -> bool:
     return (folder / DONE).exists()
+
+
+def products_in(folder: Path) -> dict[str, Path]:
+    """By their names in the output folder."""
+    return {
+        path.relative_to(folder / PRODUCTS).as_posix(): path
+        for path in sorted((folder / PRODUCTS).rglob("*"))
+        if path.is_file()
+    }
 
 
 def finish(folder: Path, record: Any) -> None:
@@ -131,12 +140,6 @@ class Workspace:
         folder = self.add(function, Needs(), contents=contents, **arguments)
         run_here(self.root, [self.steps.pop()])
         return folder
-
-    def products(self) -> Iterator[tuple[str, Path]]:
-        for folder in self.folders:
-            for path in sorted((folder / PRODUCTS).rglob("*")):
-                if path.is_file():
-                    yield path.relative_to(folder / PRODUCTS).as_posix(), path
 
     def prune(self) -> None:
         for folder in set(self.root.iterdir()).difference(self.folders):

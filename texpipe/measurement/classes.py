@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_BANDS = 16  # `bincount` widens what it counts to 64 bits.
 _Z = 1.96
 
 
@@ -23,15 +22,19 @@ class ClassScores(NamedTuple):
         return float(np.nanmean(self.iou))
 
 
-def class_areas(labels: np.ndarray, classes: int) -> np.ndarray:
-    """Pixels per class of a map (H, W), in which -1 is none."""
-    return np.sum([np.bincount(band[band >= 0], minlength=classes) for band in np.array_split(labels, _BANDS)], axis=0)
+def class_areas(labels: np.ndarray, classes: int, row_weights: np.ndarray | None = None) -> np.ndarray:
+    """Pixels per class of a map (H, W) in which -1 is none, or their sum by each row's weight."""
+    is_kept = labels >= 0
+    weights = None if row_weights is None else np.broadcast_to(row_weights[:, None], labels.shape)[is_kept]
+    return np.bincount(labels[is_kept], weights, classes)
 
 
-def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, classes: int) -> np.ndarray:
-    """Counts (true, predicted), where neither is -1."""
-    pairs = np.where((truth >= 0) & (predicted >= 0), truth.astype(np.int32) * classes + predicted, -1)
-    return class_areas(pairs, classes**2).reshape(classes, classes)
+def mean_interval(shares: np.ndarray) -> np.ndarray:
+    """Student's 95 % interval (2, classes) for the mean of shares (images, classes), from two images or more."""
+    from scipy.special import stdtrit
+
+    reach = stdtrit(len(shares) - 1, 0.975) * shares.std(axis=0, ddof=1) / np.sqrt(len(shares))
+    return (shares.mean(axis=0) + np.outer([-1, 1], reach)).clip(0, 1)
 
 
 def class_scores(confusion: np.ndarray) -> ClassScores:

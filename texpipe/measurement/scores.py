@@ -83,7 +83,13 @@ def segmentation_scores(predicted: np.ndarray, truth: np.ndarray, match_labels: 
     (nats). The Prague criteria are unofficial: they follow the literature, not the benchmark's server.
     `match_labels` first pairs labels optimally, for unsupervised results.
     """
-    counts = _contingency(predicted, truth)
+    return scores_from_counts(_contingency(predicted, truth), match_labels)
+
+
+def scores_from_counts(counts: np.ndarray, match_labels: bool = False) -> dict[str, float]:
+    """`segmentation_scores` from pixel counts (predicted, true)."""
+    in_use = (counts.sum(axis=0) + counts.sum(axis=1)) > 0
+    counts = counts[np.ix_(in_use, in_use)]
     rows, columns = linear_sum_assignment(counts, maximize=True)
     matched = counts[rows, columns].sum() / counts.sum()
     if match_labels:

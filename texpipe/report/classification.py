@@ -1,6 +1,5 @@
 """The report on classified images."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -155,8 +154,6 @@ def classification_sections(judgement: Judgement, picture: Callable[[int], np.nd
     cards = _cards(judgement, wrong[np.argsort(-judgement.confidence[wrong], kind="stable")], picture)
     plots = [_confusion(truth, judgement.predicted, np.array([each.name for each in judgement.legend]))]
     plots += [_map(*judgement.features, judgement.legend)] if judgement.features else []
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Glyphs that the plots' font lacks.
-        drawn = [plot.as_section() for plot in plots]
     caption = f"{len(cards)} of {len(wrong)}, the most confident first. Check their labels." if cards else "None."
     return [
         _summary(scores),
@@ -165,6 +162,6 @@ def classification_sections(judgement: Judgement, picture: Callable[[int], np.nd
             caption="The weakest come first.",
             grid=as_grid(sorted(scores["classes"], key=lambda row: row["f1"]), 3),
         ),
-        *drawn,
+        *(plot.as_section() for plot in plots),
         Section(title="Misclassified images", caption=caption, cards=cards),
     ]

@@ -1,6 +1,7 @@
 """A figure, as a file and a section of the report."""
 
 import io
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,7 +32,8 @@ class Plot:
 
     def _png(self) -> bytes:
         buffer = io.BytesIO()
-        self.figure.savefig(buffer, format="png", dpi=100)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # Glyphs that the font lacks.
+            self.figure.savefig(buffer, format="png", dpi=100)
         return buffer.getvalue()
 
     def as_section(self, png: bytes | None = None) -> Section:

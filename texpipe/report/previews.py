@@ -10,7 +10,7 @@ from texpipe.io.classes import Legend, colours_of
 from texpipe.io.images import encode_image
 from texpipe.report.page import data_uri
 
-_LARGEST_OVERLAY = 2048
+LARGEST_OVERLAY = 2048
 _TINT = 0.4
 
 
@@ -61,7 +61,6 @@ def tinted(image: np.ndarray, labels: np.ndarray, legend: Legend) -> np.ndarray:
 
 
 def overlay(image: np.ndarray, labels: np.ndarray, legend: Legend) -> np.ndarray:
-    """`tinted`, at most 2048 pixels a side, and with a legend below."""
-    step = -(-max(labels.shape) // _LARGEST_OVERLAY)
-    picture = tinted(image[::step, ::step], labels[::step, ::step], legend)
+    """`tinted`, with a legend below."""
+    picture = tinted(image, labels, legend)
     return np.vstack([picture, _legend(legend, picture.shape[1])])

@@ -132,12 +132,16 @@ class TextureSegmenter(StoredModel, BaseEstimator):
         mask: np.ndarray | None = None,
         probabilities: Any = None,
         cache: FeatureCache | None = None,
+        is_part: bool = False,
     ) -> Labelled:
-        """As `predict`, and whether the image is unlike all the examples."""
+        """As `predict`, and whether the image is unlike all the examples.
+
+        With `is_part`, the caller has checked the whole image, of which this part may well be dark or tiny.
+        """
         check_is_fitted(self, "committee_")
         pixels = as_image(image)
         (mask,) = self._kept([image], [mask])
-        self.profile_.check([Facts.of(pixels, mask)])
+        self.profile_.check([] if is_part else [Facts.of(pixels, mask)])
         labels, box, is_strange = np.full(pixels.shape[:2], UNLABELLED, np.int16), bounding_box(mask), []
         inside = None if mask is None else mask[box]
         for part in self.committee_.parts(pixels[box], inside, self.smoothing_, cache):
