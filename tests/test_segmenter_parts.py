@@ -20,7 +20,7 @@ from texpipe.segmentation.committee import network_opinion
 from texpipe.segmentation.examples import index_examples
 from texpipe.segmentation.features import Features, values_at
 from texpipe.segmentation.folds import FOLDS, NEVER, split_examples
-from texpipe.segmentation.heads import HeadGroup, Table
+from texpipe.segmentation.heads import HeadGroup, Recipe, Table
 from texpipe.segmentation.levels import Levels
 from texpipe.segmentation.networks.energy import EnergyUNet
 from texpipe.segmentation.potts import potts_beliefs
@@ -67,8 +67,8 @@ def test_a_head_labels_a_whole_image_as_it_was_trained_on_single_pixels():
     exact = torch.cat([functional.interpolate(each, (96, 512), mode="bilinear") for each in maps], dim=1)
     np.testing.assert_allclose(values, exact[0].flatten(1).T, atol=1e-4)
     table = Table(values, (values[:, 0] > 0).long(), [each.shape[1] for each in maps])
-    group = HeadGroup(table, table.depths[:2], torch.ones(2, len(values)), 2, 8, 0)
-    group.train(20, 0, lambda: None)
+    group = HeadGroup(table, Recipe(table.depths[:2], 8, 20, 0.01), torch.ones(2, len(values)), 2, 0)
+    group.train(lambda: None)
     expected = group._forward(table.values[:, : group.inputs])[2][1].log_softmax(dim=0)
     np.testing.assert_allclose(group.heads()[1].evidence(maps).flatten(1), expected, atol=1e-3)
 
@@ -77,7 +77,7 @@ def test_the_heads_gradients_are_those_of_autograd():
     random = torch.Generator().manual_seed(0)
     values, classes = torch.randn(50, 7, generator=random), torch.randint(3, (50,), generator=random)
     weights = torch.rand(2, 50, generator=random)
-    group = HeadGroup(Table(values, classes, [3, 4]), [3, 4], weights, 3, 5, 0)
+    group = HeadGroup(Table(values, classes, [3, 4]), Recipe([3, 4], 5, 1, 0.01), weights, 3, 0)
     found = group._gradients(values, classes, weights)
     layers = [each.requires_grad_() for each in group.layers]
     losses = functional.cross_entropy(group._forward(values)[2], classes.expand(2, -1), reduction="none")
@@ -150,8 +150,7 @@ def test_batches_networks_and_features_stay_on_their_device(bounds):
     network.loss(inputs, labels).backward()
     assert all(parameter.grad.is_meta for parameter in network.parameters())
     assert all(
-        each.is_meta
-        for each in (*network_opinion([network.eval()], inputs[0], 2), *Features(levels, []).maps(inputs[0]))
+        each.is_meta for each in (*network_opinion([network.eval()], inputs[0]), *Features(levels, []).maps(inputs[0]))
     )
 
 

@@ -1,6 +1,7 @@
 """A fitted segmenter's experts, and how their opinions become probabilities."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import cycle
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -59,25 +60,20 @@ def compact_arrays(network: Network) -> dict[str, np.ndarray]:
 
 
 @torch.no_grad()
-def network_opinion(
-    networks: Sequence[EnergyUNet], inputs: torch.Tensor, looks: int, is_oriented: bool = True
-) -> tuple[torch.Tensor, torch.Tensor]:
+def network_opinion(networks: Sequence[EnergyUNet], inputs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
     """Log probabilities (N, H, W), and the chances (H / 4, W / 4) of a border, for inputs (C, H, W) of whole cells.
 
-    Strided layers answer differently to a shifted image, so each look is from another offset. A mirror looks more
-    like the lost surroundings than padding does.
+    Strided layers answer differently to a shifted image, so each network looks from another offset. A mirror looks
+    more like the lost surroundings than padding does.
     """
     mirrored, (height, width) = padded(inputs / GAIN, _MIRRORED), inputs.shape[1:]
     shares, borders, step = inputs.new_zeros(()), [], 1 if networks[0].is_sharp else 2
-    for look in range(looks):
-        network, (down, across) = networks[look % len(networks)], _SHIFTS[look % len(_SHIFTS)]
-        flips = [] if is_oriented or look < len(networks) else [-1, -2]
-        scores, coarse = network.scores(network.as_batch(mirrored.flip(flips)[:, down:, across:]))
+    for network, (down, across) in zip(networks, cycle(_SHIFTS)):
+        scores, coarse = network.scores(network.as_batch(mirrored[:, down:, across:]))
         top, left = _MIRRORED - down, _MIRRORED - across
-        scores = scores[0, :, top // step :, left // step :][:, : height // step, : width // step]
-        shares = shares + scores.softmax(dim=0).flip(flips)
-        borders.append(coarse[0, 0, top // CELL :, left // CELL :][: height // CELL, : width // CELL].flip(flips))
-    logs = (shares / looks + 1e-9).log()
+        shares = shares + scores[0, :, top // step :, left // step :][:, : height // step, : width // step].softmax(0)
+        borders.append(coarse[0, 0, top // CELL :, left // CELL :][: height // CELL, : width // CELL])
+    logs = (shares / len(networks) + 1e-9).log()
     return logs if step == 1 else enlarge(logs[None], step)[0], torch.stack(borders).mean(dim=0).sigmoid()
 
 
@@ -87,7 +83,6 @@ class Committee(NamedTuple):
     features: Features
     heads: list[Head]
     networks: list[EnergyUNet]
-    is_oriented: bool
     blend: Blend
     novelty: Novelty | None
 
@@ -122,7 +117,7 @@ class Committee(NamedTuple):
             del maps
             borders = inputs.new_zeros([side // CELL for side in inputs.shape[1:]])
             if self.networks:
-                opinion, borders = network_opinion(self.networks, inputs, max(len(self.networks), 4), self.is_oriented)
+                opinion, borders = network_opinion(self.networks, inputs)
                 opinions.append(opinion)
             scores = smoothed(self.blend.evidence(opinions), borders, smoothing)[:, inner[0], inner[1]]
             is_strange = self.novelty.is_strange(cells) if self.novelty else np.zeros(0, bool)
@@ -135,7 +130,7 @@ class Committee(NamedTuple):
             arrays |= with_prefix(f"heads/{index}", {name: value.cpu() for name, value in head._asdict().items()})
         for index, network in enumerate(self.networks):
             arrays |= with_prefix(f"networks/{index}", compact_arrays(network))
-        return arrays, {"sharp": [network.is_sharp for network in self.networks], "oriented": self.is_oriented}
+        return arrays, {"sharp": [network.is_sharp for network in self.networks]}
 
     @classmethod
     def from_state(cls, arrays: Mapping[str, Any], settings: Mapping[str, Any], profile: Profile, device: str) -> Self:
@@ -158,4 +153,4 @@ class Committee(NamedTuple):
             for index, is_sharp in enumerate(settings["sharp"])
         ]
         novelty = Novelty(**record("novelty")) if record("novelty") else None
-        return cls(Features.from_arrays(arrays, profile), heads, networks, settings["oriented"], blend, novelty)
+        return cls(Features.from_arrays(arrays, profile), heads, networks, blend, novelty)

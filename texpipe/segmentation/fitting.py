@@ -14,7 +14,7 @@ from texpipe.segmentation.calibration import Calibration, HeldOut, calibrate, me
 from texpipe.segmentation.committee import HEADS, Committee, compact_arrays, network_opinion
 from texpipe.segmentation.features import STRIDE, Maps, padded, values_at
 from texpipe.segmentation.folds import FOLDS, NEVER, split_examples
-from texpipe.segmentation.heads import Head, HeadGroup, Table
+from texpipe.segmentation.heads import Head, HeadGroup, Recipe, Table
 from texpipe.segmentation.networks.base import Network, seeded
 from texpipe.segmentation.networks.energy import CELL, EnergyUNet
 from texpipe.segmentation.novelty import Novelty, cells_of
@@ -30,13 +30,9 @@ from texpipe.version import __version__
 _OPTIMISER = Optimiser(
     name="adamw", rate=1e-2, weight_decay=0.05, betas=(0.9, 0.99), schedule="one_cycle", averaging=0.03
 )
-_ROWS_PER_STEP = 100  # Labelled pixels in the heads' table, for each step of their training.
+_ROWS_PER_STEP = 80  # Labelled pixels in the heads' table, for each step of their training.
 _VIEWED_WINDOWS, _CHECKED_WINDOWS = 20, 24  # As areas, in windows of 256 x 256.
-_FINE_MAPS, _FINE_WIDTH, _WIDE_WIDTH = 2, 16, 32
-_STROKE_STEPS, _STROKE_NOISE = (
-    150,
-    0.5,
-)  # The pixels of a stroke are near copies, which longer training learns by heart.
+_STROKE_STEPS = 120
 _TRIAL_STEPS = 60
 _STAND_IN_STEPS = 250  # Without pretrained features, even a fast fit needs a network to tell textures apart.
 _REGIONS, _MOSAIC_VIEWS = 6, (0, 2, 1, 2, 6, 3)
@@ -122,15 +118,25 @@ class Fitting:
         )
         return Table(values, torch.from_numpy(classes).to(values.device), parts[0].depths), folds, seen_in
 
-    def _train(self, table: Table, depths: list[int], is_shown: np.ndarray, width: int, steps: int) -> HeadGroup:
+    def _train(self, table: Table, recipe: Recipe, is_shown: np.ndarray) -> HeadGroup:
         shown = torch.from_numpy(is_shown).to(table.values.device)
-        group = HeadGroup(table, depths, shown, self.classes, width, self.viewer.seed)
-        group.train(
-            steps,
-            _STROKE_NOISE if (self.is_sparse or self.are_textures) and len(depths) > _FINE_MAPS else 0,
-            lambda: self.workers.advance(0),
-        )
+        group = HeadGroup(table, recipe, shown, self.classes, self.viewer.seed)
+        group.train(lambda: self.workers.advance(0))
         return group
+
+    def _recipes(self, depths: list[int]) -> list[Recipe]:
+        """For the heads on tones, on the finest maps, and on all maps."""
+        # The pixels of a stroke are near copies, which longer training would learn by heart.
+        steps, is_dense = self.budget.head_steps, not self.is_sparse and not self.are_textures
+        steps = min(steps, _STROKE_STEPS) if self.is_sparse else steps
+        width = max(self.budget.head_width, min(2 * self.classes, 128))
+        return [
+            Recipe([self.viewer.features.tones], width=16, steps=_STROKE_STEPS, rate=0.06),
+            Recipe(
+                depths[: 3 if is_dense else 2], width=32, steps=2 * steps if is_dense else _STROKE_STEPS, rate=0.025
+            ),
+            Recipe(depths, width, steps, rate=0.02, noise=1.4 if self.is_sparse else 0.5, dropped=0.2),
+        ]
 
     def _clues(self, table: Table, folds: np.ndarray, is_turned: np.ndarray, is_relit: np.ndarray) -> Clues:
         """A change is left out if heads that never saw it miss some class's held-out labels far less often."""
@@ -141,12 +147,12 @@ class Fitting:
         truth = table.classes.cpu().numpy()[rows]
         counts = np.bincount(truth, minlength=self.classes).clip(1)
 
-        def misses(depths: list[int]) -> list[np.ndarray]:
-            trial = self._train(table, depths, is_shown, _FINE_WIDTH, _TRIAL_STEPS)
+        def misses(recipe: Recipe) -> list[np.ndarray]:
+            trial = self._train(table, recipe._replace(width=16, steps=_TRIAL_STEPS, noise=recipe.noise / 2), is_shown)
             found = trial.predictions(rows).reshape(len(ways), 2, -1)[:, halves[rows], np.arange(len(rows))]
             return [np.bincount(truth[own != truth], minlength=self.classes) / counts for own in found]
 
-        trials = self.workers.map(misses, [table.depths, [self.viewer.features.tones]])
+        trials = self.workers.map(misses, self._recipes(table.depths)[::2])
         varied, *others = (min(pair, key=np.sum) for pair in zip(*trials, strict=True))
         return Clues(*(bool((varied - each).max() > 0.15 and each.sum() < 0.5 * varied.sum()) for each in others))
 
@@ -157,17 +163,11 @@ class Fitting:
         self.clues = self._clues(table, folds, is_turned, is_relit)
         is_allowed = ~(is_turned & self.clues.direction) & ~(is_relit & self.clues.light)
         is_shown = np.stack([is_allowed & (folds != fold) for fold in range(FOLDS + 1)])
-        steps = min(self.budget.head_steps, _STROKE_STEPS) if self.is_sparse else self.budget.head_steps
-        wide = max(_WIDE_WIDTH, min(2 * self.classes, 128))
-        is_grey = self.viewer.features.levels.profile.channels == 1  # Grey levels count as they are, but hues drift.
-        jobs = [
-            ([self.viewer.features.tones], is_shown & ~(is_relit & is_grey), _FINE_WIDTH),
-            (table.depths[:_FINE_MAPS], is_shown, _FINE_WIDTH),
-            (table.depths, is_shown, wide),
-        ]
-        trained = self.workers.map(
-            lambda job: self._train(table, *job, steps).heads(), jobs[::-1], 0.2 * self.heads_share
-        )
+        # Grey levels count as they are, but hues drift. Only held-out images would show if the levels drift too.
+        is_steady = is_shown & ~is_relit if self.viewer.features.levels.profile.channels == 1 else is_shown
+        rows = [is_steady, is_steady if self.split.kind == "images" else is_shown, is_shown]
+        jobs = list(zip(self._recipes(table.depths), rows, strict=True))
+        trained = self.workers.map(lambda job: self._train(table, *job).heads(), jobs[::-1], 0.2 * self.heads_share)
         self.heads: list[list[Head]] = trained[::-1]  # The slowest went first.
 
     def _folds_near(self, window: Window) -> np.ndarray:
@@ -199,7 +199,7 @@ class Fitting:
         folds, inner = self._folds_near(window), window.tile.inner
         for fold, network in networks.items():
             if (is_own := torch.from_numpy(folds == fold)).any():
-                opinion, borders = network_opinion([network], padded(self.viewer.inputs(window)), 1)
+                opinion, borders = network_opinion([network], padded(self.viewer.inputs(window)))
                 opinion = opinion[:, *inner].cpu()
                 borders = borders[*(slice(each.start // CELL, -(-each.stop // CELL)) for each in inner)].cpu()
                 held = held._replace(
@@ -269,7 +269,5 @@ class Fitting:
             result = self._calibrate(self.workers.map(lambda job: self._check_networks(*job, by_fold), jobs))
         (novelty,) = self.workers.map(Novelty.of, [cells], 1)
         heads, members = [each[-1] for each in self.heads], [network for _, network in networks]
-        committee = Committee(
-            self.viewer.features, heads, members, is_patchwork or self.clues.direction, result.blend, novelty
-        )
+        committee = Committee(self.viewer.features, heads, members, result.blend, novelty)
         return committee, Validation(self.split.kind, *result[1:]) if result.confusion.any() else None

@@ -11,11 +11,20 @@ from texpipe.backbones.linear import linear
 from texpipe.segmentation.features import LOCAL_MAPS, Maps
 from texpipe.segmentation.training import rate_factor
 
-_RATE, _DECAY, _BETAS = 1e-2, 0.05, (0.9, 0.99)
-_MANY_INPUTS, _TOP_RATE = 200, 0.06
+_DECAY, _BETAS = 0.1, (0.9, 0.99)
 _BATCH, _SECOND_WIDTH = 384, 16
-_DROPPED_MAPS = 0.25  # The chance that a pixel is shown without one of its maps, so that none is leaned on alone.
 _PIXELS_AT_ONCE = 8192  # They stay in the processor's cache.
+
+
+class Recipe(NamedTuple):
+    """How a head is shaped and trained."""
+
+    depths: Sequence[int]  # Of the maps that it reads.
+    width: int
+    steps: int
+    rate: float
+    noise: float = 0  # In standard deviations. It stands in for the variety that the pixels of a stroke lack.
+    dropped: float = 0  # The chance that a pixel is shown without a map, so that none is leaned on alone.
 
 
 class Head(NamedTuple):
@@ -80,12 +89,10 @@ class Table:
 class HeadGroup:
     """Several heads that train at once on the same batches, each on the rows that `is_shown` (heads, N) gives it."""
 
-    def __init__(
-        self, table: Table, depths: Sequence[int], is_shown: torch.Tensor, classes: int, width: int, seed: int
-    ) -> None:
-        self.table, self.depths, self.is_shown = table, list(depths), is_shown.float()
+    def __init__(self, table: Table, recipe: Recipe, is_shown: torch.Tensor, classes: int, seed: int) -> None:
+        self.table, self.recipe, self.is_shown = table, recipe, is_shown.float()
         self.random = torch.Generator().manual_seed(seed)
-        self.inputs = sum(self.depths)
+        self.inputs, width = sum(recipe.depths), recipe.width
         self.shapes = [(self.inputs + 1, width), (width + 1, _SECOND_WIDTH), (_SECOND_WIDTH + 1, classes)]
         starts = [(2 * torch.rand(shape, generator=self.random) - 1) / shape[0] ** 0.5 for shape in self.shapes]
         # All start alike, so that those that miss some labels stand in well for the one that has them all.
@@ -107,26 +114,23 @@ class HeadGroup:
         pairs = ((values, back_one), (one, back_two), (two, errors))
         return [torch.cat([inputs.mT @ back, back.sum(dim=-2, keepdim=True)], dim=-2) for inputs, back in pairs]
 
-    def train(self, steps: int, noise: float, advance: Callable[[], None]) -> None:
-        """AdamW. `noise`, in standard deviations, stands in for the variety that the pixels of a stroke lack."""
+    def train(self, advance: Callable[[], None]) -> None:
+        """By AdamW."""
+        recipe, steps = self.recipe, self.recipe.steps
         device, values = self.table.values.device, self.table.values[:, : self.inputs]
         rows = torch.randint(len(values), (steps, _BATCH), generator=self.random).to(device)
         # A few random batches, shifted at each step, do as well as new ones.
-        is_kept = torch.rand(2 * _BATCH, len(self.depths), generator=self.random) > _DROPPED_MAPS
-        kept = is_kept / (1 - _DROPPED_MAPS) if len(self.depths) > 1 else torch.ones(is_kept.shape)
-        kept = kept.repeat_interleave(torch.tensor(self.depths), dim=1).to(device)
-        jitter = (torch.rand(kept.shape, generator=self.random).to(device) - 0.5) * 12**0.5 * noise
+        is_kept = torch.rand(2 * _BATCH, len(recipe.depths), generator=self.random) >= recipe.dropped
+        kept = (is_kept / (1 - recipe.dropped)).repeat_interleave(torch.tensor(recipe.depths), dim=1).to(device)
+        jitter = (torch.rand(kept.shape, generator=self.random).to(device) - 0.5) * 12**0.5 * recipe.noise
         jitter *= values[rows[0]].std(dim=0)
-        peak = min(
-            _RATE * max(_MANY_INPUTS / self.inputs, 1) ** 0.5, _TOP_RATE
-        )  # With few inputs, each must weigh more.
         means, squares = ([torch.zeros_like(each) for each in self.layers] for _ in range(2))
         for step, chosen in enumerate(rows, 1):
             advance()
             batch = values.index_select(0, chosen).add_(jitter[step * 37 % _BATCH :][:_BATCH])
             batch.mul_(kept[step * 101 % _BATCH :][:_BATCH])
             gradients = self._gradients(batch, self.table.classes[chosen], self.is_shown[:, chosen] / _BATCH)
-            rate = peak * rate_factor((step - 1) / steps, "one_cycle")
+            rate = recipe.rate * rate_factor((step - 1) / steps, "one_cycle")
             stride = rate * (1 - _BETAS[1] ** step) ** 0.5 / (1 - _BETAS[0] ** step)
             for layer, gradient, mean, square in zip(self.layers, gradients, means, squares, strict=True):
                 mean.lerp_(gradient, 1 - _BETAS[0])

@@ -70,7 +70,7 @@ SCENE = Variation(
     evenness=0.5,
     batch=8,
     patches=96,
-    steps_per_pool=24,
+    steps_per_pool=36,
 )
 
 

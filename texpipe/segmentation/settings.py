@@ -36,14 +36,15 @@ class Budget(NamedTuple):
     views: int  # Of each window, for the heads.
     windows: int  # Of 256 x 256 pixels, at most.
     head_steps: int
+    head_width: int
     networks: tuple[int, int]
     steps: tuple[int, int]  # Of all networks together.
 
 
 BUDGETS = {
-    "fast": Budget(views=4, windows=64, head_steps=120, networks=(0, 0), steps=(0, 0)),
-    "standard": Budget(views=8, windows=128, head_steps=400, networks=(2, 4), steps=(1200, 1300)),
-    "best": Budget(views=8, windows=256, head_steps=800, networks=(4, 8), steps=(4800, 3600)),
+    "fast": Budget(views=4, windows=64, head_steps=200, head_width=32, networks=(0, 0), steps=(0, 0)),
+    "standard": Budget(views=8, windows=128, head_steps=700, head_width=48, networks=(2, 4), steps=(900, 1000)),
+    "best": Budget(views=8, windows=256, head_steps=1200, head_width=64, networks=(4, 8), steps=(4800, 3600)),
 }
 
 
