@@ -19,7 +19,8 @@ PRIOR_WEIGHTS = np.array([0.05, 0.25, 0.4, 0.4])  # By expert.
 TEXTURE_WEIGHTS = np.array([0.01, 0.02, 0.5, 0.5])
 _WEIGHT_PENALTY, _OFFSET_PENALTY = 0.01, 0.002
 _FITTED_PIXELS, _COUNTED_PIXELS = 4000, 60_000
-_TONE_SKILLS, _TONE_WEIGHT = (0.65, 0.85), 0.5
+_LOCAL_WEIGHTS = np.array([0.45, 0.55, 0, 0])
+_TONE_SKILLS, _TONE_WEIGHT = (0.65, 0.85), 0.55
 _SHARE_ROUNDS = 4  # Run to the end, the estimate of a rare class's share drifts to nothing.
 _DENSE = 0.8  # From this share labelled on, the labels themselves tell the classes' shares and sizes.
 _PRICES = (0.0, 2.0, 6.0, FULL_SMOOTHING)
@@ -117,7 +118,7 @@ def _fit_mix(
 
 
 def _lean_on_tones(opinion: np.ndarray, truth: np.ndarray) -> float:
-    """Strokes keep away from borders, and so flatter context. Where tones all but suffice, they draw the borders."""
+    """Strokes keep away from borders, and so flatter context. Where tones all but suffice, local heads count more."""
     counts, chance = np.bincount(truth), 1 / len(opinion)
     recall = (np.bincount(truth, opinion.argmax(axis=0) == truth)[counts > 0] / counts[counts > 0]).mean()
     return float(np.interp((recall - chance) / (1 - chance), _TONE_SKILLS, (0, _TONE_WEIGHT)))
@@ -228,7 +229,7 @@ def calibrate(windows: Sequence[HeldOut], classes: int, are_textures: bool, work
         )
         blend = _fit_mix(opinions, is_present, truth, prior)
         if not is_dense and (lean := _lean_on_tones(opinions[0], truth)):
-            weights = (1 - lean) * blend.weights + lean * np.eye(experts)[0]
+            weights = (1 - lean) * blend.weights + lean * _LOCAL_WEIGHTS[:experts]
             blend = _fit_mix(opinions, is_present, truth, weights, stiffness=10)
     shares, smoothing, most = np.full(classes, 1 / classes), FULL_SMOOTHING, _LARGEST_MIN_REGION
     if are_textures:

@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from scipy import ndimage
+from skimage.measure import label
 
 from texpipe.segmentation.calibration import Calibration, HeldOut, calibrate, mean_iou
-from texpipe.segmentation.committee import HEADS, Committee, compact_arrays, network_opinion
+from texpipe.segmentation.committee import HEADS, Blend, Committee, compact_arrays, network_opinion
+from texpipe.segmentation.examples import UNLABELLED
 from texpipe.segmentation.features import STRIDE, Maps, padded, values_at
 from texpipe.segmentation.folds import FOLDS, NEVER, split_examples
 from texpipe.segmentation.heads import Head, HeadGroup, Recipe, Table
@@ -20,7 +22,7 @@ from texpipe.segmentation.networks.energy import CELL, EnergyUNet
 from texpipe.segmentation.novelty import Novelty, cells_of
 from texpipe.segmentation.sampling import PATCHWORKS, SCENE, Batches
 from texpipe.segmentation.settings import Budget, Optimiser
-from texpipe.segmentation.smoothing import FULL_SMOOTHING
+from texpipe.segmentation.smoothing import FULL_SMOOTHING, smoothed
 from texpipe.segmentation.training import Examples, Trainer
 from texpipe.segmentation.validation import Validation
 from texpipe.segmentation.views import MOSAIC_SIDE, SIDE, VIEWS, Viewer, Window, choose_windows
@@ -31,12 +33,13 @@ _OPTIMISER = Optimiser(
     name="adamw", rate=1e-2, weight_decay=0.05, betas=(0.9, 0.99), schedule="one_cycle", averaging=0.03
 )
 _ROWS_PER_STEP = 80  # Labelled pixels in the heads' table, for each step of their training.
-_VIEWED_WINDOWS, _CHECKED_WINDOWS = 20, 24  # As areas, in windows of 256 x 256.
+_CHECKED_WINDOWS = 24  # As an area, in windows of 256 x 256.
 _STROKE_STEPS = 120
-_TRIAL_STEPS = 60
+_TRIAL_STEPS, _PLAIN_MISSES = 60, 0.22
 _STAND_IN_STEPS = 250  # Without pretrained features, even a fast fit needs a network to tell textures apart.
 _REGIONS, _MOSAIC_VIEWS = 6, (0, 2, 1, 2, 6, 3)
 _PATCHWORK_IOU = 0.85
+_CLEARANCE = 17  # The side of the square around a pixel in which no border may be predicted, for a stroke to spread.
 
 
 class Clues(NamedTuple):
@@ -44,6 +47,7 @@ class Clues(NamedTuple):
 
     direction: bool
     light: bool
+    levels: bool  # Grey levels alone all but tell the classes, in every image.
 
 
 class _Rows(NamedTuple):
@@ -74,6 +78,9 @@ class Fitting:
         ]
         self.counts = np.sum([window.counts for window in self.windows], axis=0)
         self.is_sparse = self.counts.sum() < 0.25 * self.areas[-1] * SIDE**2
+        self.is_pasted = self.are_textures  # Whether the heads learn from mosaics.
+        self.pasted_cells: dict[int, tuple[np.ndarray, np.ndarray]] = {}
+        self.is_grey = viewer.features.levels.profile.channels == 1
         self.rows = max(_ROWS_PER_STEP * budget.head_steps, 300 * classes)
         self.heads_share = 0.2 if steps or budget.steps[self.are_textures] else 1
 
@@ -96,22 +103,25 @@ class Fitting:
         shares = np.array([window.counts for window in self.windows]) / self.counts
         windows = [self.windows[random.choice(len(shares), p=shares[:, each])] for each in classes]
         maps, labels, folds = self.viewer.mosaic(windows, VIEWS[view], random)
+        self.pasted_cells[number] = cells_of(maps, np.s_[0:MOSAIC_SIDE, 0:MOSAIC_SIDE], labels >= 0)
         positions = random.permutation(np.flatnonzero(labels >= 0))[: self.rows // count]
         return _Rows.of(
             maps, np.array(divmod(positions, MOSAIC_SIDE)), labels.take(positions), folds.take(positions), view
         )
 
-    def _table(self) -> tuple[Table, np.ndarray, np.ndarray]:
+    def _table(self, share: float) -> tuple[Table, np.ndarray, np.ndarray]:
         """The heads' examples, with each one's fold and view."""
-        if self.are_textures:
+        if self.is_pasted:
             count = max(min(4 * self.budget.views, self.budget.views * self.classes), 2 * self.classes)
             jobs = [partial(self._rows_of_mosaic, number, count) for number in range(count)]
         else:  # With many windows, each is seen in fewer ways.
-            views = int(np.clip(self.budget.views * _VIEWED_WINDOWS / self.areas[-1], 2, self.budget.views))
+            views = int(
+                np.clip(self.budget.viewed * (0.7 if self.is_sparse else 1) / self.areas[-1], 2, self.budget.views)
+            )
             jobs = [
                 partial(self._rows_of_view, index, turn, views) for index, turn in np.ndindex(len(self.windows), views)
             ]
-        parts = self.workers.map(lambda job: job(), jobs, 0.55 * self.heads_share)
+        parts = self.workers.map(lambda job: job(), jobs, share)
         values, (classes, folds, seen_in) = (
             torch.cat([each.values for each in parts]),
             np.hstack([each.facts for each in parts]),
@@ -127,7 +137,7 @@ class Fitting:
     def _recipes(self, depths: list[int]) -> list[Recipe]:
         """For the heads on tones, on the finest maps, and on all maps."""
         # The pixels of a stroke are near copies, which longer training would learn by heart.
-        steps, is_dense = self.budget.head_steps, not self.is_sparse and not self.are_textures
+        steps, is_dense = self.budget.head_steps, not self.is_sparse and not self.is_pasted
         steps = min(steps, _STROKE_STEPS) if self.is_sparse else steps
         width = max(self.budget.head_width, min(2 * self.classes, 128))
         return [
@@ -154,20 +164,21 @@ class Fitting:
 
         trials = self.workers.map(misses, self._recipes(table.depths)[::2])
         varied, *others = (min(pair, key=np.sum) for pair in zip(*trials, strict=True))
-        return Clues(*(bool((varied - each).max() > 0.15 and each.sum() < 0.5 * varied.sum()) for each in others))
+        direction, light = (bool((varied - each).max() > 0.15 and each.sum() < 0.5 * varied.sum()) for each in others)
+        is_plain = trials[1][2].mean() < _PLAIN_MISSES * (1 - 1 / self.classes)
+        return Clues(direction, light, bool(is_plain and self.is_grey and self.split.kind == "images"))
 
-    def fit_heads(self) -> None:
+    def fit_heads(self, share: float) -> None:
         """For each of the three experts, a head without each fold, and last one with all labels."""
-        table, folds, seen_in = self._table()
+        table, folds, seen_in = self._table(0.75 * share)
         is_turned, is_relit = np.array([(view.is_turned, view.is_relit) for view in VIEWS])[seen_in].T
         self.clues = self._clues(table, folds, is_turned, is_relit)
         is_allowed = ~(is_turned & self.clues.direction) & ~(is_relit & self.clues.light)
         is_shown = np.stack([is_allowed & (folds != fold) for fold in range(FOLDS + 1)])
-        # Grey levels count as they are, but hues drift. Only held-out images would show if the levels drift too.
-        is_steady = is_shown & ~is_relit if self.viewer.features.levels.profile.channels == 1 else is_shown
-        rows = [is_steady, is_steady if self.split.kind == "images" else is_shown, is_shown]
+        # For the tones, grey levels count as they are, but hues drift.
+        rows = [is_shown & ~(is_relit & self.is_grey), is_shown & ~(is_relit & self.clues.levels), is_shown]
         jobs = list(zip(self._recipes(table.depths), rows, strict=True))
-        trained = self.workers.map(lambda job: self._train(table, *job).heads(), jobs[::-1], 0.2 * self.heads_share)
+        trained = self.workers.map(lambda job: self._train(table, *job).heads(), jobs[::-1], 0.25 * share)
         self.heads: list[list[Head]] = trained[::-1]  # The slowest went first.
 
     def _folds_near(self, window: Window) -> np.ndarray:
@@ -209,6 +220,25 @@ class Fitting:
                 )
         return held
 
+    def _spread_strokes(self, held: Sequence[HeldOut], blend: Blend) -> None:
+        """In a patchwork, learn also from the insides of predicted regions that hold a stroke of their class."""
+        labels = {window.example: self.examples[window.example].labels.copy() for window in self.checked}
+        folds = [each.copy() if number in labels else each for number, each in enumerate(self.split.folds)]
+        for window, own in zip(self.checked, held, strict=True):
+            found = smoothed(own.evidence(blend), own.borders, blend.smoothing).max(dim=0).indices.numpy()
+            regions, near = label(found, background=-1), self._folds_near(window)
+            is_new = np.isin(regions, regions[found == window.labels]) & (window.labels == UNLABELLED) & (near < FOLDS)
+            is_new &= ndimage.maximum_filter(found, _CLEARANCE) == ndimage.minimum_filter(found, _CLEARANCE)
+            labels[window.example][window.tile.place][is_new] = found[is_new]
+            folds[window.example][window.tile.place][is_new] = near[is_new]
+        self.examples = [
+            each._replace(labels=labels.get(number, each.labels)) for number, each in enumerate(self.examples)
+        ]
+        self.split = self.split._replace(folds=folds)
+        self.windows = choose_windows(self.examples, self.split, self.budget.windows)
+        self.counts = np.sum([window.counts for window in self.windows], axis=0)
+        self.is_pasted, self.is_sparse = True, False
+
     def _digest(self) -> str:
         digest = hashlib.sha256(f"{__version__} {self.viewer.seed}".encode())
         for example in self.examples:
@@ -233,7 +263,7 @@ class Fitting:
         def train(member: int) -> Network:
             bounds = PATCHWORKS[member % len(PATCHWORKS)] if is_patchwork else SCENE
             bounds = bounds.upright() if self.clues.direction else bounds
-            bounds = bounds.in_steady_light() if self.clues.light else bounds
+            bounds = bounds.in_steady_light() if self.clues.light or self.clues.levels else bounds
             seed = self.viewer.seed * 8 + member
             batches = Batches(self.examples, self.split, folds[member], levels, bounds, self.viewer.device, seed)
             with seeded(seed):
@@ -257,16 +287,22 @@ class Fitting:
         return calibrate(held, self.classes, self.are_textures, self.workers)
 
     def run(self, checkpoint: Path | None) -> tuple[Committee, Validation | None]:
-        self.fit_heads()
+        self.fit_heads(0.75 * self.heads_share)
         held, cells = zip(*self.workers.map(self._check_heads, self.checked, 0.15 * self.heads_share), strict=True)
         result = self._calibrate(held)
         is_patchwork = self.are_textures or (
             result.blend.smoothing == FULL_SMOOTHING and mean_iou(result.confusion) > _PATCHWORK_IOU
         )
+        if is_patchwork and self.is_sparse and self.budget.networks[is_patchwork]:
+            self._spread_strokes(held, result.blend)
+            self.fit_heads(share=0)
+            held = [each for each, _ in self.workers.map(self._check_heads, self.checked)]
         if networks := self.fit_networks(is_patchwork, checkpoint):
             by_fold = dict(reversed(networks))
             jobs = list(zip(self.checked, held, strict=True))
             result = self._calibrate(self.workers.map(lambda job: self._check_networks(*job, by_fold), jobs))
+        if self.are_textures:  # New images will show them side by side, as the mosaics do.
+            cells = tuple((number, *self.pasted_cells[number]) for number in sorted(self.pasted_cells))
         (novelty,) = self.workers.map(Novelty.of, [cells], 1)
         heads, members = [each[-1] for each in self.heads], [network for _, network in networks]
         committee = Committee(self.viewer.features, heads, members, result.blend, novelty)

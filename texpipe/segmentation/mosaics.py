@@ -41,6 +41,13 @@ def blurred(image: torch.Tensor, sigma: float) -> torch.Tensor:
     return image
 
 
+def refocused(image: torch.Tensor, blur: float, sharpening: float, random: np.random.Generator) -> torch.Tensor:
+    """(C, H, W) blurred by a sigma of up to `blur`, or with up to `sharpening` more of its detail and noise."""
+    if (amount := random.uniform(-1, 1)) > 0:
+        return blurred(image, blur * amount)
+    return image.lerp(blurred(image, random.uniform(0.7, 2)), sharpening * amount)
+
+
 def _place(coordinates: torch.Tensor, size: int, position: float) -> torch.Tensor:
     """Move coordinates along an axis of `size` pixels, from its start (-1) to its end (1), in `grid_sample`'s units."""
     low, high = coordinates.aminmax()

@@ -11,7 +11,7 @@ from texpipe.segmentation.examples import UNLABELLED, Example
 from texpipe.segmentation.folds import Split
 from texpipe.segmentation.layouts import curved_mask
 from texpipe.segmentation.levels import Levels
-from texpipe.segmentation.mosaics import Piece, blurred, render_mosaic, turn
+from texpipe.segmentation.mosaics import Piece, refocused, render_mosaic, turn
 from texpipe.segmentation.networks.energy import GAIN
 from texpipe.segmentation.training import Examples
 
@@ -44,7 +44,13 @@ class Variation(NamedTuple):
         return self._replace(freely_turned=0, mirrored=0)
 
     def in_steady_light(self) -> "Variation":
-        return self._replace(contrast=self.contrast / 5, brightness=self.brightness / 5, cast=0)
+        return self._replace(
+            contrast=self.contrast / 5,
+            brightness=self.brightness / 5,
+            cast=0,
+            blur=self.blur / 2,
+            sharpening=self.sharpening / 2,
+        )
 
 
 # Each change erases some clue to the class, and guards against some way in which new images differ. Whole textures
@@ -62,8 +68,8 @@ SCENE = Variation(
     freely_turned=1,
     mirrored=0.5,
     unwarped=0.4,
-    blur=0.6,
-    sharpening=0.3,
+    blur=0.8,
+    sharpening=0.9,
     contrast=0.3,
     brightness=0.4,
     regions=1,
@@ -81,12 +87,6 @@ def _random_warp(bounds: Variation, random: np.random.Generator) -> np.ndarray:
         return turn(round(angle / (math.pi / 2)) * math.pi / 2) @ mirror
     shear = np.eye(2) + random.uniform(-bounds.shear, bounds.shear, (2, 2))
     return turn(angle) @ shear @ mirror * math.exp(random.uniform(-bounds.zoom, bounds.zoom))
-
-
-def _refocused(pixels: torch.Tensor, bounds: Variation, random: np.random.Generator) -> torch.Tensor:
-    if (amount := random.uniform(-1, 1)) > 0:
-        return blurred(pixels, bounds.blur * amount)
-    return pixels.lerp(blurred(pixels, random.uniform(0.7, 2)), bounds.sharpening * amount)
 
 
 class Batches:
@@ -140,7 +140,7 @@ class Batches:
         image = self.levels.standardise(example.image[window], example.kept(window), self.device)
         piece = Piece(image, image.new_tensor(self._labels(number, window)), warp)
         pixels, labels = render_mosaic([piece], _ONE_REGION)
-        return _refocused(pixels, self.bounds, random), labels.short()
+        return refocused(pixels, self.bounds.blur, self.bounds.sharpening, random), labels.short()
 
     def _refill(self, pool: int) -> None:
         random = np.random.default_rng([self.seed, pool, 1])

@@ -33,8 +33,9 @@ Effort = Literal["fast", "standard", "best"]
 class Budget(NamedTuple):
     """What one effort spends. Pairs are for scenes and for patchworks of textures."""
 
-    views: int  # Of each window, for the heads.
-    windows: int  # Of 256 x 256 pixels, at most.
+    views: int  # Of each window, at most, for the heads.
+    windows: int  # At most.
+    viewed: int  # The area of all views, in windows of 256 x 256, as far as two views of each allow.
     head_steps: int
     head_width: int
     networks: tuple[int, int]
@@ -42,9 +43,13 @@ class Budget(NamedTuple):
 
 
 BUDGETS = {
-    "fast": Budget(views=4, windows=64, head_steps=200, head_width=32, networks=(0, 0), steps=(0, 0)),
-    "standard": Budget(views=8, windows=128, head_steps=700, head_width=48, networks=(2, 4), steps=(900, 1000)),
-    "best": Budget(views=8, windows=256, head_steps=1200, head_width=64, networks=(4, 8), steps=(4800, 3600)),
+    "fast": Budget(views=4, windows=64, viewed=48, head_steps=200, head_width=32, networks=(0, 0), steps=(0, 0)),
+    "standard": Budget(
+        views=8, windows=96, viewed=128, head_steps=700, head_width=48, networks=(2, 4), steps=(900, 1000)
+    ),
+    "best": Budget(
+        views=8, windows=256, viewed=320, head_steps=1200, head_width=64, networks=(4, 8), steps=(4800, 3600)
+    ),
 }
 
 

@@ -15,10 +15,11 @@ from texpipe.segmentation.examples import Example
 from texpipe.segmentation.features import STRIDE, Features, Maps, load_backbones, padded
 from texpipe.segmentation.folds import FOLDS, NEVER, Split
 from texpipe.segmentation.layouts import curved_mask
-from texpipe.segmentation.mosaics import Piece, render_mosaic, turn
+from texpipe.segmentation.mosaics import Piece, refocused, render_mosaic, turn
 
 SIDE, _LARGE_SIDE, _LARGE_WINDOWS = 256, 512, 6
-MOSAIC_SIDE, _TILT, _ZOOM, _BLUR = 320, 0.15, 0.35, 1.2
+MOSAIC_SIDE, _TILT, _ZOOM = 320, 0.15, 0.35
+_BLUR, _SHARPENING = 0.9, 1.0
 _CODES = FOLDS + 1  # A pixel's class and fold travel through a mosaic as one number.
 _CONTRAST, _BRIGHTNESS, _CAST = 0.25, 0.3, 0.08  # Bounds: a logarithm, standard deviations, and a share.
 
@@ -135,6 +136,7 @@ class Viewer(NamedTuple):
 
     def _relit(self, inputs: torch.Tensor, random: np.random.Generator) -> torch.Tensor:
         contrast, brightness, *cast = random.uniform(-1, 1, 2 + len(inputs)).tolist()
+        inputs = refocused(inputs, _BLUR, _SHARPENING, random)
         inputs = self.features.levels.recolour(inputs, 1 + _CAST * (cast - np.mean(cast)))
         return (
             inputs.lerp(inputs.mean(dim=(1, 2), keepdim=True), 1 - np.exp(_CONTRAST * contrast))
@@ -152,10 +154,10 @@ class Viewer(NamedTuple):
                 random.uniform(-_ZOOM, _ZOOM)
             )
             codes = inputs.new_tensor(window.labels.astype(int) * _CODES + window.folds - NEVER)
-            row, column, blur = random.uniform(-1, 1, 3)
+            row, column = random.uniform(-1, 1, 2)
             if view.is_relit:
                 inputs = self._relit(inputs, random)
-            pieces.append(Piece(inputs, codes, warp, row, column, blur=_BLUR * blur if view.is_relit else 0))
+            pieces.append(Piece(inputs, codes, warp, row, column))
         pixels, codes = render_mosaic(pieces, curved_mask(MOSAIC_SIDE, len(pieces), random))
         labels, folds = np.divmod(codes.cpu().numpy(), _CODES)
         return self.features.maps(pixels), labels, folds + NEVER
