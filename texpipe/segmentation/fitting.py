@@ -303,7 +303,7 @@ class Fitting:
             result = self._calibrate(self.workers.map(lambda job: self._check_networks(*job, by_fold), jobs))
         if self.are_textures:  # New images will show them side by side, as the mosaics do.
             cells = tuple((number, *self.pasted_cells[number]) for number in sorted(self.pasted_cells))
-        (novelty,) = self.workers.map(Novelty.of, [cells], 1)
+        (novelty,) = self.workers.map(partial(Novelty.of, are_varied=self.are_textures), [cells], 1)
         heads, members = [each[-1] for each in self.heads], [network for _, network in networks]
         committee = Committee(self.viewer.features, heads, members, result.blend, novelty)
         return committee, Validation(self.split.kind, *result[1:]) if result.confusion.any() else None

@@ -12,7 +12,7 @@ from texpipe.segmentation.features import LOCAL_MAPS, STRIDE, Maps
 
 _BANK = 512
 _NEAR = 3  # Cells this close to each other see the same pixels.
-_ALLOWANCE = 1.3
+_ALLOWANCE, _ALLOWANCE_IF_VARIED = 1.3, 1.12
 
 
 def cells_of(maps: Maps, inner: Window, mask: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
@@ -41,7 +41,7 @@ class Novelty(NamedTuple):
     limit: float
 
     @classmethod
-    def of(cls, windows: Sequence[tuple[int, np.ndarray, np.ndarray]]) -> Self | None:
+    def of(cls, windows: Sequence[tuple[int, np.ndarray, np.ndarray]], are_varied: bool) -> Self | None:
         """From each window's example, cells and their places in it. None if the examples are too small to tell."""
         cells, places = (np.concatenate([each[part] for each in windows]) for part in (1, 2))
         examples = np.concatenate([np.full(len(own), number) for number, own, _ in windows])
@@ -51,7 +51,7 @@ class Novelty(NamedTuple):
         nearest = np.where(is_near, np.inf, distances).min(axis=1, initial=np.inf)
         if not len(nearest := nearest[np.isfinite(nearest)]):
             return None
-        return cls(bank, _ALLOWANCE * float(np.quantile(nearest, 0.75)) + 0.05)
+        return cls(bank, (_ALLOWANCE_IF_VARIED if are_varied else _ALLOWANCE) * float(np.quantile(nearest, 0.75)) + 0.05)
 
     def is_strange(self, cells: np.ndarray) -> np.ndarray:
         return _distances(cells, self.bank).min(axis=1) > self.limit
