@@ -9,6 +9,7 @@ from helpers import REFERENCE, TEXTURES
 from scipy import ndimage
 from skimage import data, draw
 from sklearn.base import clone
+from threadpoolctl import threadpool_limits
 
 import texpipe
 from texpipe import InputError, LiveSegmenter, TextureSegmenter
@@ -294,16 +295,14 @@ def test_a_checkpoint_serves_the_same_fit_only(monkeypatch, tmp_path):
 
 
 def test_fitting_is_seeded_for_any_thread_count_and_changes_no_setting():
-    (image, truth), before, state, results = discs(0, side=128), torch.get_num_threads(), torch.get_rng_state(), []
+    (image, truth), state, results = discs(0, side=128), torch.get_rng_state(), []
     for threads in (1, 2):
-        torch.set_num_threads(threads)
         seen = set()
-        model = TextureSegmenter(steps=4).fit(
-            [image], [truth], progress=lambda _, seen=seen: seen.add(torch.get_num_threads())
-        )
+        with threadpool_limits(threads, "openmp"):
+            model = TextureSegmenter(steps=4)
+            model.fit([image], [truth], progress=lambda _, seen=seen: seen.add(torch.get_num_threads()))
+            assert seen == {threads} == {torch.get_num_threads()}
         results.append(model.predict_proba(image))
-        assert seen == {threads} == {torch.get_num_threads()}
-    torch.set_num_threads(before)
     np.testing.assert_allclose(*results, atol=1e-5)
     assert torch.equal(state, torch.get_rng_state())
 

@@ -19,8 +19,8 @@ PRIOR_WEIGHTS = np.array([0.05, 0.25, 0.4, 0.4])  # By expert.
 TEXTURE_WEIGHTS = np.array([0.01, 0.02, 0.5, 0.5])
 _WEIGHT_PENALTY, _OFFSET_PENALTY = 0.01, 0.002
 _FITTED_PIXELS, _COUNTED_PIXELS = 4000, 60_000
-_LOCAL_WEIGHTS = np.array([0.45, 0.55, 0, 0])
-_TONE_SKILLS, _TONE_WEIGHT = (0.65, 0.85), 0.55
+_TONE_SKILLS = (0.65, 0.85, 0.95, 0.99)  # Recall, from chance (0) to perfect (1).
+_LEANS = ((0, 0.25, 0.3, 0.6), (0, 0.3, 0.3, 0.1))  # The weights that the tones and the fine head then get first.
 _SHARE_ROUNDS = 4  # Run to the end, the estimate of a rare class's share drifts to nothing.
 _DENSE = 0.8  # From this share labelled on, the labels themselves tell the classes' shares and sizes.
 _PRICES = (0.0, 2.0, 6.0, FULL_SMOOTHING)
@@ -87,12 +87,13 @@ def _fit_mix(
     truth: np.ndarray,
     prior: np.ndarray,
     stiffness: float = _WEIGHT_PENALTY,
+    has_offsets: bool = True,
 ) -> Blend:
     """The mix of opinions (E, N, n) that foretells `truth` best if all classes are equally common."""
     experts, classes, count = opinions.shape
     counts = np.bincount(truth, minlength=classes)
     worth = 1 / (counts[truth] * np.count_nonzero(counts))
-    is_free = counts > 0
+    is_free = (counts > 0) & has_offsets
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         gain, tilts, offsets = np.exp(values[0]), values[1 : experts + 1], values[experts + 1 :].reshape(experts, -1)
@@ -117,11 +118,13 @@ def _fit_mix(
     return Blend(weights / weights.sum(), values[experts + 1 :].reshape(experts, -1), float(np.exp(values[0])))
 
 
-def _lean_on_tones(opinion: np.ndarray, truth: np.ndarray) -> float:
+def _leaning(weights: np.ndarray, opinion: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Strokes keep away from borders, and so flatter context. Where tones all but suffice, local heads count more."""
     counts, chance = np.bincount(truth), 1 / len(opinion)
     recall = (np.bincount(truth, opinion.argmax(axis=0) == truth)[counts > 0] / counts[counts > 0]).mean()
-    return float(np.interp((recall - chance) / (1 - chance), _TONE_SKILLS, (0, _TONE_WEIGHT)))
+    leans = np.zeros(len(weights))
+    leans[:2] = [np.interp((recall - chance) / (1 - chance), _TONE_SKILLS, each) for each in _LEANS]
+    return (1 - leans.sum()) * weights + leans
 
 
 def _class_shares(evidence: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -227,14 +230,17 @@ def calibrate(windows: Sequence[HeldOut], classes: int, are_textures: bool, work
         is_present[HEADS:] = np.concatenate(
             [each.has_networks.take(own) for each, own in zip(windows, sample, strict=True)]
         )
-        blend = _fit_mix(opinions, is_present, truth, prior)
-        if not is_dense and (lean := _lean_on_tones(opinions[0], truth)):
-            weights = (1 - lean) * blend.weights + lean * _LOCAL_WEIGHTS[:experts]
+        blend = _fit_mix(opinions, is_present, truth, prior, has_offsets=not are_textures)
+        if not is_dense and (weights := _leaning(blend.weights, opinions[0], truth))[0] > blend.weights[0]:
             blend = _fit_mix(opinions, is_present, truth, weights, stiffness=10)
+    elif not is_dense:  # With nothing held out, the tones are judged on the labels that they learned.
+        known = [np.flatnonzero(each.labels >= 0) for each in windows]
+        labels = np.concatenate([each.labels.take(own) for each, own in zip(windows, known, strict=True)])
+        blend = blend._replace(
+            weights=_leaning(blend.weights, _at([each.opinions[0] for each in windows], known), labels)
+        )
     shares, smoothing, most = np.full(classes, 1 / classes), FULL_SMOOTHING, _LARGEST_MIN_REGION
-    if are_textures:
-        blend = blend._replace(offsets=0 * blend.offsets)
-    else:
+    if not are_textures:
         random, kept = np.random.default_rng(0), [np.flatnonzero(each.labels != MASKED) for each in windows]
         chance = _COUNTED_PIXELS / sum(map(len, kept))
         counted = [own[random.random(len(own)) < chance] for own in kept]

@@ -162,11 +162,13 @@ class Fitting:
             found = trial.predictions(rows).reshape(len(ways), 2, -1)[:, halves[rows], np.arange(len(rows))]
             return [np.bincount(truth[own != truth], minlength=self.classes) / counts for own in found]
 
-        trials = self.workers.map(misses, self._recipes(table.depths)[::2])
-        varied, *others = (min(pair, key=np.sum) for pair in zip(*trials, strict=True))
+        tones, wide = self.workers.map(misses, self._recipes(table.depths)[::2])
+        varied, *others = (min(pair, key=np.sum) for pair in zip(tones, wide, strict=True))
         direction, light = (bool((varied - each).max() > 0.15 and each.sum() < 0.5 * varied.sum()) for each in others)
-        is_plain = trials[1][2].mean() < _PLAIN_MISSES * (1 - 1 / self.classes)
-        return Clues(direction, light, bool(is_plain and self.is_grey and self.split.kind == "images"))
+        chance = 1 - 1 / self.classes
+        is_plain = bool(tones[2].mean() < _PLAIN_MISSES * chance)
+        is_all_tone = is_plain and bool(wide[0].mean() > chance / 2)
+        return Clues(direction, light or is_all_tone, is_plain and self.is_grey and self.split.kind == "images")
 
     def fit_heads(self, share: float) -> None:
         """For each of the three experts, a head without each fold, and last one with all labels."""

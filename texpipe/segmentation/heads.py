@@ -13,6 +13,7 @@ from texpipe.segmentation.training import rate_factor
 
 _DECAY, _BETAS = 0.1, (0.9, 0.99)
 _BATCH, _SECOND_WIDTH = 384, 16
+_LEAST_SPREAD = 0.1
 _PIXELS_AT_ONCE = 8192  # They stay in the processor's cache.
 
 
@@ -82,6 +83,8 @@ class Table:
         deviations[LOCAL_MAPS:] = [
             (each + each.mean() / 2) * (len(each) / 16) ** 0.5 for each in deviations[LOCAL_MAPS:]
         ]
+        # What hardly varies under the strokes may vary elsewhere.
+        deviations[:LOCAL_MAPS] = [each.clamp(min=_LEAST_SPREAD) for each in deviations[:LOCAL_MAPS]]
         self.spread = torch.cat(deviations) + 1e-3
         self.values = values.sub_(self.centre).div_(self.spread)
 

@@ -51,7 +51,9 @@ class Novelty(NamedTuple):
         nearest = np.where(is_near, np.inf, distances).min(axis=1, initial=np.inf)
         if not len(nearest := nearest[np.isfinite(nearest)]):
             return None
-        return cls(bank, (_ALLOWANCE_IF_VARIED if are_varied else _ALLOWANCE) * float(np.quantile(nearest, 0.75)) + 0.05)
+        return cls(
+            bank, (_ALLOWANCE_IF_VARIED if are_varied else _ALLOWANCE) * float(np.quantile(nearest, 0.75)) + 0.05
+        )
 
     def is_strange(self, cells: np.ndarray) -> np.ndarray:
         return _distances(cells, self.bank).min(axis=1) > self.limit
