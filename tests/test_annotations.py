@@ -247,4 +247,6 @@ def test_labelmes_own_rendering_and_a_real_painted_picture(data, tmp_path):
     rendered = np.array(names)[np.array(Image.open(data / "formats/labelme/apc2016_obj3/label.png"))]
     assert (np.array(examples.names)[examples.labels[0]] == rendered).mean() > 0.998
     assert len(texpipe.read_examples(data / "formats/labelme/primitives.json", 0).names) > 4
+    with pytest.raises(InputError, match="--unlabelled none"):
+        texpipe.read_examples(data / "formats/painted-over")
     assert texpipe.read_examples(data / "formats/painted-over", "none").names == ["background", "#0000ff", "#ff0000"]

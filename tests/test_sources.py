@@ -64,6 +64,24 @@ def test_plain_pages_are_slices_however_they_were_appended(tmp_path, options):
     np.testing.assert_array_equal(source, VALUES[0, :, 0])
 
 
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"imagej": True},
+        {"ome": True},
+        {"metadata": None},
+        {"compression": "zlib"},
+        {"imagej": True, "compression": "zlib"},
+    ],
+)
+@pytest.mark.parametrize("share", [0.3, 0.6, 0.9])
+def test_a_stack_that_is_cut_off_is_refused(tmp_path, options, share):
+    tifffile.imwrite(path := tmp_path / "a.tif", VALUES.reshape(-1, 40, 50), **options)
+    path.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
+    with pytest.raises(InputError, match=r"a\.tif: truncated"):
+        texpipe.open_image(path).read()
+
+
 def test_a_window_of_a_huge_tiff_is_read_alone(tmp_path):
     pixels = np.arange(512 * 512).reshape(512, 512).astype(np.uint8)
     tile, empty = zlib.compress(pixels.tobytes()), zlib.compress(bytes(pixels.size))

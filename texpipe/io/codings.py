@@ -200,9 +200,15 @@ class _Reader:
             is_like_output = each.marks[0].number == 0 and (
                 own[0] not in ("", *order) or self._cover(index) > 3 * usual_cover
             )
-            if len(own) > 1 and fits[1] > max(fits[0] + CLEAR_LEAD, 0.5):
+            nearest = [order[row.argmax()] for row in shares]
+            fits_indices = (
+                len(own) > 1
+                and fits[1] > fits[0] + CLEAR_LEAD
+                and all(value in ("", best) for value, best in zip(other, nearest, strict=True))
+            )
+            if fits_indices and (is_like_output or not each.strokes_are_thin):
                 self.readings[index] = other
-            elif is_like_output and fits[0] < fits[1] + CLEAR_LEAD:
+            elif fits_indices or (is_like_output and fits[0] < fits[1] + CLEAR_LEAD):
                 raise InputError(
                     f"{each.path}: its numbers could be the other maps' values ({', '.join(order)}), or the indices "
                     "from 0 that texpipe writes. End its name with _values or _indices."

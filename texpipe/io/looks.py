@@ -10,7 +10,7 @@ from texpipe.io.label_maps import LabelMap
 
 _SAMPLES, _NEIGHBOURS = 200, 7
 _RADIUS = 6
-_FAR, _LEAST_SPREAD = 3, 0.1
+_RIDGE = 0.1
 
 
 def looks(image: np.ndarray, label_map: LabelMap) -> list[np.ndarray]:
@@ -51,12 +51,16 @@ def resemblance(known: Sequence[np.ndarray], marks: Sequence[np.ndarray]) -> np.
     return shares
 
 
-def unlike_share(features: np.ndarray, known: Sequence[np.ndarray]) -> float:
-    """The share of pixels that lie far from every known class, in that class's own spread."""
-    floor = _LEAST_SPREAD * np.concatenate([features, *known]).std(axis=0) + 1e-9
-    gaps = [
-        np.abs((features - each.mean(axis=0)) / np.maximum(each.std(axis=0), floor)).max(axis=1)
-        for each in known
-        if len(each)
-    ]
-    return float((np.min(gaps, axis=0) > _FAR).mean()) if gaps and len(features) else 0
+def distinct_share(features: np.ndarray, known: Sequence[np.ndarray]) -> float:
+    """The share of pixels that fit their own Gaussian better than that of any known class.
+
+    A mixture of those classes has a broad one, which loses wherever a class is.
+    """
+    ridge = np.diag(_RIDGE * np.concatenate([features, *known]).var(axis=0) + 1e-12)
+
+    def misfit(group: np.ndarray) -> np.ndarray:
+        covariance, offsets = np.cov(group.T) + ridge, features - group.mean(axis=0)
+        return np.linalg.slogdet(covariance)[1] + (offsets * np.linalg.solve(covariance, offsets.T).T).sum(axis=1)
+
+    rivals = [misfit(group) for group in known if len(group)]
+    return float((misfit(features) < np.min(rivals, axis=0)).mean()) if rivals and len(features) else 0

@@ -9,11 +9,13 @@ from texpipe.io.classes import NO_CLASS, LabelClass, Legend, with_colours
 from texpipe.io.codings import Summary, is_named
 from texpipe.io.files import composed, natural_key
 from texpipe.io.label_maps import OUTSIDE, Mark
-from texpipe.io.looks import unlike_share
+from texpipe.io.looks import distinct_share
 from texpipe.io.maps import Outside
 
 _SLIVERS = 0.02  # Of an image, as remain between shapes that were meant to cover it.
-_UNLIKE = 0.3
+# The share of the outside that must look like no class. Strokes show less of their classes than outlines do.
+_UNLIKE, _UNLIKE_STROKES, _UNLIKE_BACKGROUND = 0.4, 0.6, 0.25
+_SPARSE = 0.9
 
 
 def name_key(name: str) -> str:
@@ -44,16 +46,17 @@ def _outside_is_a_class(
         return False
     if len(names) == 1:
         return True
-    if all(maps[index].shares[maps[index].marks.index(OUTSIDE)] < _SLIVERS for index in drawn):
-        return False
-    if outside == "open" and all(maps[index].strokes_are_thin for index in drawn):
+    shares = [maps[index].shares[maps[index].marks.index(OUTSIDE)] for index in drawn]
+    if max(shares, default=0) < _SLIVERS:
         return False
     seen: dict[Mark, list[np.ndarray]] = {}
     for index in drawn:
         for mark, features in zip(maps[index].marks, looks(index), strict=True):
             seen.setdefault(mark, []).append(features)
     joined = {mark: np.concatenate(parts) for mark, parts in seen.items()}
-    is_unlike = unlike_share(joined.pop(OUTSIDE), list(joined.values())) > _UNLIKE
+    are_strokes = min(shares) > _SPARSE and all(maps[index].strokes_are_thin for index in drawn)
+    limit = _UNLIKE_BACKGROUND if outside == "background" else _UNLIKE_STROKES if are_strokes else _UNLIKE
+    is_unlike = distinct_share(joined.pop(OUTSIDE), list(joined.values())) > limit
     if is_unlike != (outside == "background"):
         raise InputError(
             f"{maps[drawn[0]].path}: what lies outside its labels looks {'unlike' if is_unlike else 'like'} "

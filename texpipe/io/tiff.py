@@ -25,6 +25,17 @@ def _size(series: Any) -> tuple[int, int]:
     return series.keyframe.imagelength, series.keyframe.imagewidth
 
 
+def _check_whole(file: Any) -> None:
+    """tifffile gives the first pages of a stack that is cut off as if they were all."""
+    stated = (file.imagej_metadata or {}).get("images", 1)
+    if sum(series.size // series.keyframe.size for series in file.series) < stated:
+        raise EOFError(f"it should have {stated} pages")
+    if not file.is_imagej:
+        file.filehandle.seek(file.pages.next_page_offset)
+        if any(link := file.filehandle.read(file.tiff.offsetsize)) or not link:
+            raise EOFError("its last pages are missing")
+
+
 def _main_series(file: Any) -> list[Any]:
     """The largest image, as one series or as one for each slice, once all others are known as previews or masks."""
     images = [series for series in file.series if not series.keyframe.is_mask]
@@ -79,6 +90,7 @@ class TiffSource(ImageSource):
         file = tifffile.TiffFile(path)
         weakref.finalize(self, file.close)
         file.filehandle.set_lock(True)
+        _check_whole(file)
         self._parts, self._is_map = [_Samples(series) for series in _main_series(file)], is_map
         main = self._parts[0]
         self._page, (height, width) = main.series.keyframe, _size(main.series)

@@ -33,7 +33,11 @@ class Truth(NamedTuple):
                 [row[index] / row.sum() for row, index in zip(joint, reading, strict=False) if index >= 0 and row.any()]
                 for reading in (self.as_values or [], self.as_indices)
             )
-            if len(indices) > 1 and np.mean(indices) > max(0.5, np.mean(values or 0) + CLEAR_LEAD):
+            if (
+                len(indices) > 1
+                and min(indices) > CLEAR_LEAD
+                and np.mean(indices) > max(0.5, np.mean(values or 0) + CLEAR_LEAD)
+            ):
                 return self.as_indices
         if self.as_values is None:
             raise InputError(f"{self.complaint} If it holds class indices, end its name with _indices.")
