@@ -35,4 +35,4 @@ dependencies:
       - pycocotools>=2.0.8
       - rasterio>=1.4
       - roifile>=2025.2
-      - zarr>=3.1
+      - zarr>=3.1.3

@@ -46,7 +46,13 @@ def test_config_yaml_states_every_default():
 def test_the_conda_environment_lists_the_packages_dependencies():
     required = set(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
     listed = set(yaml.safe_load((ROOT / "envs/texpipe.yaml").read_text())["dependencies"][-1]["pip"])
-    assert {each.partition(">")[0] for each in required - listed} == {"snakemake", "typer", "torch"}
+    assert {each.partition(">")[0] for each in required - listed} == {
+        "snakemake",
+        "typer",
+        "torch",
+        "starlette",
+        "uvicorn",
+    }
 
 
 @pytest.mark.parametrize(

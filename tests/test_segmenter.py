@@ -12,8 +12,9 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_limits
 
 import texpipe
-from texpipe import InputError, LiveSegmenter, TextureSegmenter
+from texpipe import InputError, TextureSegmenter
 from texpipe.segmentation import committee, features, sampling
+from texpipe.segmentation.views import FeatureCache
 
 TRUTH = np.digitize(np.add.outer(np.arange(256), np.arange(512)), [280, 490])
 MOSAIC = np.choose(TRUTH, [texture[256:] for texture in TEXTURES.values()])
@@ -334,13 +335,13 @@ def test_progress_rises_to_one_and_raising_cancels(disc_model):
     assert np.array_equal(model.predict(image), disc_model.predict(image))
 
 
-def test_a_live_refit_computes_no_features_and_equals_a_fresh_fit(monkeypatch):
-    images, truths = zip(*(discs(seed, side=100) for seed in range(2)), strict=True)
-    live, more = LiveSegmenter(images).fit([dabs(truths[0], 3), None]), dabs(truths[0], 9)
-    live.label(1)
-    fresh = TextureSegmenter("fast").fit(images, [more, np.full((100, 100), -1)]).predict(images[1])
+def test_a_refit_with_a_cache_computes_no_features_and_equals_a_fresh_fit(monkeypatch):
+    (image, truth), cache = discs(0, side=100), FeatureCache()
+    TextureSegmenter("fast").fit([image], [dabs(truth, 3)], cache=cache).label(image, cache=cache)
+    fresh = TextureSegmenter("fast").fit([image], [more := dabs(truth, 9)]).predict(image)
     monkeypatch.setattr(features.Features, "maps", lambda *_: pytest.fail("Features were computed again."))
-    assert np.array_equal(live.fit([more, None]).label(1).labels, fresh)
+    model = TextureSegmenter("fast").fit([image], [more], cache=cache)
+    assert np.array_equal(model.label(image, cache=cache).labels, fresh)
 
 
 @pytest.mark.parametrize(

@@ -27,5 +27,4 @@ from .jobs.models import load as load
 from .jobs.models import load_features as load_features
 from .measurement.objects import measure_objects as measure_objects
 from .measurement.scores import segmentation_scores as segmentation_scores
-from .segmentation.live import LiveSegmenter as LiveSegmenter
 from .segmentation.segmenter import TextureSegmenter as TextureSegmenter

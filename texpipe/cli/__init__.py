@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from texpipe.cli import jobs, papers
+from texpipe.cli import jobs, paint, papers
 from texpipe.core.errors import InputError, explain
 from texpipe.version import __version__
 from texpipe.workflow.launcher import WorkflowError
@@ -18,7 +18,7 @@ from texpipe.workflow.launcher import WorkflowError
 _INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (jobs.classify, jobs.segment, jobs.predict, jobs.features, papers.demo, papers.reproduce):
+for command in (jobs.classify, jobs.segment, paint.paint, jobs.predict, jobs.features, papers.demo, papers.reproduce):
     app.command()(command)
 
 

@@ -94,7 +94,7 @@ def _around_labels(labels: np.ndarray, window: Window) -> tuple[np.ndarray, Wind
     )
 
 
-def _open_maps(
+def open_maps(
     scans: Sequence[Scan], sheet: Legend, unlabelled: str | None
 ) -> tuple[list[MapFile], Legend, list[list[int]]]:
     problems: list[str] = []
@@ -138,7 +138,7 @@ def load_examples(
     refuse(problems if samples else ["There are no examples."])
     stated = read_classes(sheet) if sheet else ()
     files, legend, lookups = (
-        _open_maps(scans, stated, unlabelled) if samples[0].label_map else ([], named_classes(samples, stated), [])
+        open_maps(scans, stated, unlabelled) if samples[0].label_map else ([], named_classes(samples, stated), [])
     )
     if files and len(legend) > MAX_CLASSES:
         raise InputError(f"There are {len(legend)} classes, and the limit is {MAX_CLASSES}.")

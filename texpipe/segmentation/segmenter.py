@@ -111,7 +111,7 @@ class TextureSegmenter(StoredModel, BaseEstimator):
         backbones, notice = cache.backbones(settings.backbone) if cache else load_backbones(settings.backbone)
         viewer = Viewer(
             examples,
-            Features(Levels.of(examples, profile), backbones),
+            Features((cache and cache.levels) or Levels.of(examples, profile), backbones),
             cache or FeatureCache(_CACHE_MEGABYTES),
             resolve_device(self.device),
             seed=int(check_random_state(self.random_state).randint(1 << 31)),

@@ -15,6 +15,7 @@ from texpipe.segmentation.examples import Example
 from texpipe.segmentation.features import STRIDE, Features, Maps, load_backbones, padded
 from texpipe.segmentation.folds import FOLDS, NEVER, Split
 from texpipe.segmentation.layouts import curved_mask
+from texpipe.segmentation.levels import Levels
 from texpipe.segmentation.mosaics import Piece, refocused, render_mosaic, turn
 
 SIDE, _LARGE_SIDE, _LARGE_WINDOWS = 256, 512, 6
@@ -96,6 +97,7 @@ class FeatureCache:
     def __init__(self, megabytes: float = 2000) -> None:
         self.free, self.kept, self.lock = megabytes * 1e6, OrderedDict[bytes, Maps](), Lock()
         self.backbones = cache(load_backbones)
+        self.levels: Levels | None = None  # If set, fits use these, so that maps outlive a change of examples.
 
     def maps(self, features: Features, inputs: torch.Tensor, tokens: Maps | None = None) -> Maps:
         inputs = padded(inputs)

@@ -1,0 +1,1 @@
+"""`texpipe paint`: the local server and its page."""
