@@ -1,20 +1,20 @@
-"""The commands' run time and memory, on real data and on growing generated inputs."""
+"""Each job through Python, the command and Snakemake, and on large inputs.
 
-import json
+Usage: python benchmarks/commands.py [interfaces] [many_images] [large_images]
+"""
+
+import resource
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import numpy as np
-from common import DATA, heading, row, run_python
+from common import DATA, heading, row, run_python, tile_set
 from PIL import Image
 from skimage import data
 
-TEXTURES = {"brick": data.brick(), "grass": data.grass(), "gravel": data.gravel()}
-
-
-def measure(title: str, *arguments: object) -> None:
-    row(title, *run_python(["-m", "texpipe", *arguments]))
+import texpipe
 
 
 def save(path: Path, pixels: np.ndarray) -> Path:
@@ -23,54 +23,67 @@ def save(path: Path, pixels: np.ndarray) -> Path:
     return path
 
 
-def usptex(folder: Path) -> None:
-    images = sorted((DATA / "usptex").absolute().glob("*.png"))
-    (sheet := folder / "usptex.csv").write_text(
-        "path,label\n" + "".join(f"{path},{path.name[:4]}\n" for path in images)
-    )
-    measure("classify USPtex, 2292 images", "classify", sheet, "-o", folder / "usptex")
-    measure("the same again", "classify", sheet, "-o", folder / "usptex")
-    measure("predict one 128 x 128 image", "predict", folder / "usptex/model.h5", images[0], "-o", folder / "one")
-    scores = json.loads((folder / "usptex/metrics.json").read_text())
-    row(f"accuracy {scores['accuracy']:.2%}, mean confidence {scores['mean_confidence']:.2%}", "", "")
+def command(*arguments: object) -> tuple[float, float]:
+    return run_python(["-m", "texpipe", *arguments])
+
+
+def interfaces(folder: Path) -> None:
+    for path in (DATA / "real/classes-land-use").glob("*/*00?.jpg"):
+        save(folder / "samples" / path.parent.name / f"{path.stem}.png", texpipe.read_image(path))
+    samples, stone, fabric = folder / "samples", DATA / "real/sandstone", DATA / "real/defects-fabric"
+    jobs = {
+        "classify": ("classify", [samples], {}),
+        "predict, classifier": ("predict", [folder / "classify/warm/model.h5", next(samples.glob("*/*"))], {}),
+        "features": ("features", [samples], {}),
+        "segment, fast": ("segment", [stone / "train", stone / "test/images"], {"effort": "fast"}),
+        "predict, segmenter": ("predict", [folder / "segment, fast/warm/model.h5", stone / "test/images"], {}),
+        "defects": ("defects", [fabric / "good", next(fabric.glob("test/defective/*"))], {}),
+    }
+    heading("Seconds", "Warm Python", "Command", "Again, unchanged", "Snakemake")
+    for title, (job, arguments, settings) in jobs.items():
+        getattr(texpipe, job)(*arguments, out=folder / title / "warm", **settings)
+        start = time.perf_counter()
+        getattr(texpipe, job)(*arguments, **settings)
+        warm = time.perf_counter() - start
+        words = [job, *arguments, *(f"--{name}={value}" for name, value in settings.items()), "-o"]
+        times = [command(*words, folder / title / "command")[0] for _ in range(2)]
+        row(title, warm, *times, command(*words, folder / title / "snakemake", "--", "--cores", "all")[0])
 
 
 def many_images(folder: Path) -> None:
-    random = np.random.default_rng(0)
-    for count in (600, 6000):
-        for index in range(count):
-            name, (top, left) = list(TEXTURES)[index % 3], random.integers(480, size=2)
-            save(folder / f"{count}/{name}/{index}.png", TEXTURES[name][top : top + 32, left : left + 32])
-        measure(
-            f"classify {count} images of 32 x 32",
-            "classify",
-            folder / str(count),
-            "-o",
-            folder / f"out{count}",
-        )
+    """Quarters of Outex13's and USPtex's images, in ten classes by the last digit of their class number."""
+    pairs = (pair for name in ("outex13", "usptex") for pair in zip(*tile_set(name), strict=True))
+    quarters = (
+        (image[top : top + 64, left : left + 64], number)
+        for image, number in pairs
+        for top in (0, 64)
+        for left in (0, 64)
+    )
+    for index, (pixels, number) in zip(range(10_000), quarters, strict=False):
+        save(folder / f"in/{number % 10}/{index}.png", pixels)
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    seconds, peak = command("classify", folder / "in", "-o", folder / "out")
+    heading("Command", "Seconds", "Processor seconds", "Peak MB")
+    row("classify 10,000 of 64 x 64", seconds, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, peak)
 
 
 def large_images(folder: Path) -> None:
-    for name, texture in TEXTURES.items():
+    textures = [data.brick(), data.grass(), data.gravel()]
+    for name, texture in zip("abc", textures, strict=True):
         save(folder / f"textures/{name}.png", texture)
-    scene = np.hstack(list(TEXTURES.values()))
-    arguments = [folder / "textures", save(folder / "scene.png", scene), "-o", folder / "trained"]
-    measure("segment, 3 textures, fast", "segment", *arguments, "--effort", "fast")
-    for side in (2530, 8000):
-        image = save(folder / f"{side}.png", np.dstack([np.tile(scene, (16, 6))[:side, :side]] * 3))
-        measure(
-            f"predict {side} x {side} RGB",
-            "predict",
-            folder / "trained/model.h5",
-            image,
-            "-o",
-            folder / f"out{side}",
+    scene = np.hstack(textures)
+    texpipe.segment(folder / "textures", save(folder / "scene.png", scene), folder / "trained", effort="fast")
+    heading("Command", "Seconds", "Peak MB")
+    for side in (2000, 6000):
+        image = save(folder / f"{side}.png", np.tile(scene, (12, 4))[:side, :side])
+        row(
+            f"predict {side} x {side}",
+            *command("predict", folder / "trained/model.h5", image, "-o", folder / f"out{side}"),
         )
 
 
 if __name__ == "__main__":
-    heading("command", "seconds", "peak MB of one process")
-    for case in (usptex, many_images, large_images):
+    for case in (interfaces, many_images, large_images):
         if case.__name__ in sys.argv or len(sys.argv) == 1:
             with tempfile.TemporaryDirectory() as scratch:
                 case(Path(scratch))

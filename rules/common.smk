@@ -64,3 +64,7 @@ onstart:
 
 onsuccess:
     session.summarise()
+
+
+onerror:
+    session.keep_records()

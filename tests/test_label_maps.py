@@ -160,6 +160,7 @@ def test_an_unlabelled_that_matches_nothing_is_refused(read, labels, unlabelled)
     ("labels", "sheet"),
     [
         (TRUTH, "index,name\n0,pore\n1,Clay\n2,=quartz\n"),
+        (TRUTH + 1, "index,name\n0,pore\n1,Clay\n2,=quartz\n"),
         (TRUTH + 5, "My classes\n\nName;Value\n'=quartz;7\nClay;6\npore;5\n"),
         (COLOURS[TRUTH], "name,color\npore,blue\nClay,00C800\n=quartz,255 0 0\n"),
     ],
@@ -176,6 +177,8 @@ def test_a_sheet_gives_colours_joins_values_and_leaves_out_an_unlisted_field(rea
     np.testing.assert_array_equal(examples.labels[0], STROKES.clip(max=1))
     with pytest.raises(InputError, match="no row for its value 2"):
         read(TRUTH, sheet="value,name\n0,a\n1,b\n")
+    with pytest.raises(InputError, match="no row for its value 0"):
+        read(DISC * (1 + (TRUTH > 1)).astype(np.uint8), sheet="value,name\n1,a\n2,b\n")
 
 
 def enlarged(pixels, method, factor=2):

@@ -89,7 +89,8 @@ def test_a_second_run_does_nothing_on_any_core_count(demo):
 def test_one_stage_reruns_alone_and_says_so(demo, tmp_path):
     shutil.copytree(demo, tmp_path / "copy")
     output = succeed("demo", "-o", tmp_path / "copy", "--", "--forcerun", "ewt_merge", "--until", "ewt_merge")
-    assert output.startswith("Ran: ewt_merge (2).")
+    assert output.startswith("Ran: ewt_merge (2).") and "Report" not in output
+    assert "old results as new" in refused("demo", "-o", tmp_path / "copy", "--", "--touch")
 
 
 def test_a_new_width_computes_only_itself_and_its_pairs(demo):
@@ -98,6 +99,7 @@ def test_a_new_width_computes_only_itself_and_its_pairs(demo):
 
 
 def test_a_changed_setting_reruns_only_what_follows_it(demo):
+    shutil.rmtree(demo / ".snakemake")
     assert planned("demo", "-o", demo, "--set", "ewt.refinement=0.01") == {
         "ewt_score": 2,
         "table": 5,

@@ -1,226 +1,20 @@
-"""What the marks in a set of training maps mean: the classes, and each file's way to them."""
+"""The classes of a set of training maps, and each file's way to them."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage
 
 from texpipe.core.errors import InputError, refuse
 from texpipe.io.classes import LEFT_OUT, NO_CLASS, LabelClass, Legend, with_colours
-from texpipe.io.label_maps import OUTSIDE, Mark
-from texpipe.io.looks import resemblance
-from texpipe.io.maps import MapFile
+from texpipe.io.label_maps import Mark
+from texpipe.io.readings import BRIGHT, DARK, Reader, Reading, Summary, is_named, rank, unified
 
-CLEAR_LEAD = 0.25  # How much better one reading of a map must fit the pixels than the other.
-_BLACK, _WHITE = "#000000", "#ffffff"
-_DARK, _BRIGHT = 32, 128  # Grey values under the first are meant as numbers, and those over the second to be seen.
-_SAME_COLOUR = 8
-
-Reading = list[str]  # Per mark, its class's value; empty if it is unlabelled.
-
-
-class Summary(NamedTuple):
-    """A map without its pixels. If it is mostly black or white, `field` is that mark, and the rest are strokes."""
-
-    path: str
-    marks: list[Mark]
-    legend: Legend
-    shares: list[float]
-    field: int | None = None
-    strokes_are_thin: bool = False
-
-
-def summarise(file: MapFile) -> Summary:
-    marks, places, legend = file.survey.typical
-    totals = file.survey.counts[file.drawn_parts()].sum(axis=0)
-    shares = (totals[1:] / totals.sum()).tolist()
-    summary = Summary(file.path, marks, legend, shares)
-    if not shares or (totals[0] and OUTSIDE not in marks) or shares[field := int(np.argmax(shares))] <= 0.5:
-        return summary
-    if marks[field].number not in (0, 255) and marks[field].colour not in (_BLACK, _WHITE):
-        return summary
-    strokes = places != field
-    cores = ndimage.minimum_filter(strokes, max(9, min(strokes.shape) // 20), mode="nearest")
-    return summary._replace(field=field, strokes_are_thin=cores.sum() < 0.1 * strokes.sum())
-
-
-def is_named(mark: Mark, value: str | None, by_colour: bool = False) -> bool:
-    """Whether a number or "#rrggbb" means this mark. `by_colour` distrusts the order of a palette."""
-    if value is None or value == "none":
-        return False
-    if value.startswith("#"):
-        return mark.colour == value.lower()
-    return (
-        mark.colour == f"#{int(value) * 0x010101:06x}" if by_colour and mark.is_paletted else mark.number == int(value)
-    )
-
-
-def stated_reading(path: str) -> str:
-    """ "indices" or "values", if the file's name ends so."""
-    return next((word for word in ("indices", "values") if Path(path).stem.lower().endswith(f"_{word}")), "")
-
-
-def _needs_colours(maps: Sequence[Summary]) -> bool:
-    """Unless every mark has a number, and all palettes agree on what the numbers look like."""
-    if any(mark.number is None for each in maps for mark in each.marks):
-        return True
-    paletted = [each for each in maps if any(mark.is_paletted for mark in each.marks)]
-    pairs = {(mark.number, mark.colour) for each in paletted for mark in each.marks}
-    most_alike = max((len(each.marks) - len({mark.colour for mark in each.marks}) for each in paletted), default=0)
-    return len(dict(pairs)) < len(pairs) or len({colour for _, colour in pairs}) < len(pairs) - most_alike
-
-
-def _rank(value: str) -> int:
-    return int(value[1:], 16) if value.startswith("#") else int(value)
-
-
-def is_same(one: str, other: str) -> bool:
-    """Whether two files may code one class so: at 8 and 16 bits, or in colours that were rounded differently."""
-    if one.startswith("#") and other.startswith("#"):
-        first, second = (np.frombuffer(bytes.fromhex(each[1:]), np.uint8).astype(int) for each in (one, other))
-        return np.abs(first - second).max() <= _SAME_COLOUR and first.max() >= _DARK
-    return one.isdigit() and other.isdigit() and max(int(one), int(other)) == 257 * min(int(one), int(other))
-
-
-def _unified(readings: list[Reading], declared: set[str]) -> list[Reading]:
-    """With one value for all that are the same, unless some file has both."""
-    kept: list[str] = []
-    usual = {"": ""}
-    values = {value for reading in readings for value in reading} - {""}
-    for value in sorted(values, key=lambda value: (value not in declared, -value.count("f"), _rank(value))):
-        alike = (other for other in kept if value not in declared and is_same(value, other))
-        usual[value] = next(
-            (other for other in alike if not any({value, other} <= set(each) for each in readings)), value
-        )
-        kept += [value] if usual[value] == value else []
-    return [[usual[value] for value in reading] for reading in readings]
-
-
-def as_indices(marks: Sequence[Mark], order: Sequence[str]) -> Reading | None:
-    """The reading as a map that texpipe wrote, on which the classes' own values may have been painted."""
-    reading = []
-    for mark in marks:
-        own = [value for value in order if is_named(mark, value)]
-        if mark.number is not None and mark.number < len(order) and not mark.is_paletted:
-            reading.append(order[mark.number])
-        elif own and (mark.number is None or mark.number >= _DARK or mark.is_paletted):
-            reading.append(own[0])
-        elif mark.number == LEFT_OUT:
-            reading.append("")
-        else:
-            return None
-    return reading
-
-
-class _Reader:
-    """Reads each map as values, unless it turns out to hold the indices that texpipe writes."""
-
-    def __init__(self, maps: Sequence[Summary], sheet: Legend, unlabelled: Sequence[str]) -> None:
-        self.maps, self.declared = maps, {value for each in sheet for value in each.value.split()}
-        plain = [each for each in maps if not each.legend]
-        inherited = [own.value for each in maps for own in each.legend]
-        self.by_colour = _needs_colours(plain) or any(value.startswith("#") for value in [*inherited, *self.declared])
-        self.readings = [[self._value(mark, unlabelled) for mark in each.marks] for each in maps]
-
-    def _value(self, mark: Mark, unlabelled: Sequence[str]) -> str:
-        if any(is_named(mark, value, self.by_colour) for value in unlabelled):
-            return ""
-        return mark.colour if self.by_colour else str(mark.number)
-
-    def _seniority(self, index: int) -> float:
-        """The higher a map's numbers, the less it can hold indices. 255 may just be what was left out."""
-        numbers = [np.inf if mark.number is None else mark.number for mark in self.maps[index].marks]
-        return max([number for number in numbers if number != LEFT_OUT], default=0) or max(numbers, default=0)
-
-    def _is_tiny(self, value: str) -> bool:
-        """A grey that passes for black, among real colours."""
-        return value.startswith("#") and value[1:3] * 3 == value[1:] and 0 < int(value[1:3], 16) < _DARK
-
-    def order(self) -> list[str]:
-        """The values by index, as texpipe would have numbered them."""
-        for each in self.maps:
-            if each.legend:
-                return [(own.value or str(index)).split()[0] for index, own in enumerate(each.legend)]
-        found: set[str] = set()
-        for index in sorted(range(len(self.maps)), key=self._seniority, reverse=True):
-            reading, each = self.readings[index], self.maps[index]
-            is_possible = (
-                found and as_indices(each.marks, sorted(found, key=_rank)) and stated_reading(each.path) != "values"
-            )
-            if not is_possible and stated_reading(each.path) != "indices":
-                found |= {value for value in reading if value and not self._is_tiny(value)}
-        return sorted(found, key=_rank)
-
-    def settle(self, order: list[str], looks: Callable[[int], list[np.ndarray]]) -> None:
-        is_for_show = any(value.startswith("#") or _rank(value) >= _BRIGHT for value in order) and not any(
-            value.isdigit() and 0 < int(value) < _DARK for value in order
-        )
-        doubtful = {}
-        for index, each in enumerate(self.maps):
-            own_order = [(own.value or str(place)).split()[0] for place, own in enumerate(each.legend)]
-            other, stated = as_indices(each.marks, own_order or order), stated_reading(each.path)
-            is_new = not set(self.readings[index]) <= {"", *order}
-            if each.legend or stated == "indices" or (any(map(self._is_tiny, self.readings[index])) and is_for_show):
-                if other is None:
-                    raise InputError(
-                        f"{each.path}: it holds class indices, but also values that are no index of "
-                        f"{', '.join(own_order or order)}. Paint with indices or with those values alone."
-                    )
-                self.readings[index] = other
-            elif other is None or stated or other == self.readings[index]:
-                continue
-            elif is_for_show:
-                self.readings[index] = other if is_new else self.readings[index]
-            elif not any(
-                mark.number == LEFT_OUT and not value
-                for mark, value in zip(each.marks, self.readings[index], strict=True)
-            ):
-                doubtful[index] = other
-        if doubtful:
-            self._decide_by_looks(doubtful, order, looks)
-
-    def _decide_by_looks(
-        self, doubtful: dict[int, Reading], order: list[str], looks: Callable[[int], list[np.ndarray]]
-    ) -> None:
-        sure = [index for index in range(len(self.maps)) if index not in doubtful]
-        seen = [pair for index in sure[:8] for pair in zip(self.readings[index], looks(index), strict=True)]
-        known = [np.concatenate([part for own, part in seen if own == value] or [np.empty(0)]) for value in order]
-        usual_cover = max((self._cover(index) for index in sure), default=0)
-        for index, other in doubtful.items():
-            own, each = self.readings[index], self.maps[index]
-            shares = resemblance(known, looks(index))
-            fits = [
-                np.mean(
-                    [row[order.index(value)] for row, value in zip(shares, reading, strict=True) if value in order] or 0
-                )
-                for reading in (own, other)
-            ]
-            is_like_output = each.marks[0].number == 0 and (
-                own[0] not in ("", *order) or self._cover(index) > 3 * usual_cover
-            )
-            nearest = [order[row.argmax()] for row in shares]
-            fits_indices = (
-                len(own) > 1
-                and fits[1] > fits[0] + CLEAR_LEAD
-                and all(value in ("", best) for value, best in zip(other, nearest, strict=True))
-            )
-            if fits_indices and (is_like_output or not each.strokes_are_thin):
-                self.readings[index] = other
-            elif fits_indices or (is_like_output and fits[0] < fits[1] + CLEAR_LEAD):
-                raise InputError(
-                    f"{each.path}: its numbers could be the other maps' values ({', '.join(order)}), or the indices "
-                    "from 0 that texpipe writes. End its name with _values or _indices."
-                )
-
-    def _cover(self, index: int) -> float:
-        return sum(share for share, value in zip(self.maps[index].shares, self.readings[index], strict=True) if value)
+_SPARSE = 0.8  # The field's share of a map with few labels.
 
 
 def _doubts(maps: Sequence[Summary], readings: Sequence[Reading], declared: set[str]) -> list[str]:
     """Complaints about maps whose field could be a class or unlabelled: thin strokes, or a few of several classes."""
-    are_few = [each.field is not None and each.shares[each.field] > 0.8 for each in maps]
+    are_few = [each.field is not None and each.shares[each.field] > _SPARSE for each in maps]
     all_are_sparse = all(are_few) and len({value for reading in readings for value in reading}) > 2
     complaints = []
     for each, reading, is_sparse in zip(maps, readings, are_few, strict=True):
@@ -240,9 +34,9 @@ def _mixed_codes(maps: Sequence[Summary], readings: Sequence[Reading]) -> list[s
     numbers = [
         [int(value) for value in reading if value.isdigit() and 0 < int(value) != LEFT_OUT] for reading in readings
     ]
-    small = [each.path for each, own in zip(maps, numbers, strict=True) if own and max(own) < _DARK]
+    small = [each.path for each, own in zip(maps, numbers, strict=True) if own and max(own) < DARK]
     wide = [
-        each.path for each, own in zip(maps, numbers, strict=True) if own and min(own) >= _DARK and max(own) >= _BRIGHT
+        each.path for each, own in zip(maps, numbers, strict=True) if own and min(own) >= DARK and max(own) >= BRIGHT
     ]
     if not small or not wide or len(small) + len(wide) < sum(map(bool, numbers)):
         return []
@@ -257,7 +51,7 @@ def check_unlabelled(unlabelled: str | None, marks: Sequence[Mark]) -> None:
         and unlabelled not in (None, "none", "-1", str(LEFT_OUT))
         and not any(is_named(mark, unlabelled) for mark in marks)
     ):
-        held = sorted({mark.colour if mark.number is None else str(mark.number) for mark in marks}, key=_rank)
+        held = sorted({mark.colour if mark.number is None else str(mark.number) for mark in marks}, key=rank)
         raise InputError(f"--unlabelled {unlabelled} matches no pixel. The label maps hold {', '.join(held[:12])}.")
 
 
@@ -271,7 +65,7 @@ def _legend(maps: Sequence[Summary], readings: Sequence[Reading], sheet: Legend)
         if value
     ]
     classes: dict[str, LabelClass] = {}
-    for value in sorted({each.value for each in shown}, key=_rank):
+    for value in sorted({each.value for each in shown}, key=rank):
         accounts = [each for each in [*sheet, *inherited, *shown] if value in each.value.split()]
         colour = value if value.startswith("#") else next((each.colour for each in accounts if each.colour), "")
         first = classes.get(key := accounts[0].name.casefold())
@@ -283,29 +77,26 @@ def _legend(maps: Sequence[Summary], readings: Sequence[Reading], sheet: Legend)
     return with_colours(list(classes.values()))
 
 
-def _in_terms_of(maps: Sequence[Summary], sheet: Legend) -> Legend:
-    """A sheet may identify its classes by their colours alone, or list indices beside the colours that maps hold."""
-    marks = [mark for each in maps for mark in each.marks]
+def _in_terms_of(maps: Sequence[Summary], sheet: Legend, unlabelled: str | None) -> Legend:
+    """A sheet may tell its classes by their colours, or number them from 0 whatever values the maps have."""
+    marks = [mark for each in maps if not each.legend for mark in each.marks if not is_named(mark, unlabelled)]
     is_coloured = any(mark.number is None for mark in marks)
-    return tuple(
-        each._replace(value=each.colour)
-        if each.colour and "#" not in each.value and (is_coloured or not each.value) and marks
-        else each
-        for each in sheet
-    )
+    if is_coloured or (any(mark.is_paletted for mark in marks) and not any(each.value for each in sheet)):
+        return tuple(
+            each._replace(value=each.colour) if each.colour and "#" not in each.value else each for each in sheet
+        )
+    numbers = sorted({mark.number or 0 for mark in marks})
+    is_counted = sorted(each.value for each in sheet) == sorted(map(str, range(len(numbers))))
+    if is_counted and (numbers == [*range(1, len(numbers) + 1)] or not any(0 < number < DARK for number in numbers)):
+        return tuple(each._replace(value=str(numbers[int(each.value)])) for each in sheet)
+    return sheet
 
 
 def read_coding(
     maps: Sequence[Summary], sheet: Legend, unlabelled: str | None, looks: Callable[[int], list[np.ndarray]]
 ) -> tuple[Legend, list[list[int]]]:
     """The classes, and per map each mark's class or -1. `looks(index)` describes the pixels under a map's marks."""
-    sheet = (
-        _in_terms_of(maps, sheet)
-        if any(each.value for each in sheet)
-        or _needs_colours(maps)
-        or any(mark.is_paletted for each in maps for mark in each.marks)
-        else sheet
-    )
+    sheet = _in_terms_of(maps, sheet, unlabelled)
     void = [
         value
         for each in sheet
@@ -313,19 +104,25 @@ def read_coding(
         for value in each.value.split()
     ]
     sheet = tuple(each for each in sheet if not set(each.value.split()) & set(void))
-    reader = _Reader(maps, sheet, [*void, *filter(None, [unlabelled])])
+    reader = Reader(maps, sheet, [*void, *filter(None, [unlabelled])])
     listed = [each.value.split()[0] for each in sheet if each.value]
-    reader.readings = _unified(reader.readings, reader.declared)
+    reader.readings = unified(reader.readings, reader.declared)
     order = reader.order()
     reader.settle(listed if listed and not set(order) <= {*reader.declared, str(LEFT_OUT)} else order, looks)
     readings, problems = reader.readings, []
     for each, reading in zip(maps, readings, strict=True):
         for place, value in enumerate(reading):
             if value and listed and value not in reader.declared:
-                if place == each.field or value == str(LEFT_OUT):  # A background that the sheet does not call a class.
+                # The field of strokes, which the sheet does not call a class.
+                if value == str(LEFT_OUT) or (
+                    place == each.field and (each.strokes_are_thin or each.shares[place] > _SPARSE)
+                ):
                     reading[place] = "" if unlabelled is None else value
                 else:
-                    problems.append(f"{each.path}: classes.csv has no row for its value {value}. Add one.")
+                    problems.append(
+                        f"{each.path}: classes.csv has no row for its value {value}. Add one, named "
+                        "unlabelled if it is no class."
+                    )
     is_answered = unlabelled == "none" or any(is_named(mark, unlabelled) for each in maps for mark in each.marks)
     if not is_answered and (doubts := _doubts(maps, readings, reader.declared)):
         problems += [f"--unlabelled {unlabelled} matches no pixel of the examples.", *doubts] if unlabelled else doubts

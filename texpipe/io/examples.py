@@ -13,7 +13,7 @@ from texpipe.core.intensity import bounding_box
 from texpipe.core.tiling import Window
 from texpipe.io.annotations import open_map
 from texpipe.io.classes import UNLABELLED_PATTERN, LabelClass, Legend, read_classes, with_colours
-from texpipe.io.codings import check_unlabelled, read_coding, summarise
+from texpipe.io.codings import check_unlabelled, read_coding
 from texpipe.io.files import composed
 from texpipe.io.images import MAX_CLASSES
 from texpipe.io.label_maps import Mark
@@ -23,6 +23,7 @@ from texpipe.io.manifest import Sample
 from texpipe.io.maps import MapFile
 from texpipe.io.named import has_names, read_names
 from texpipe.io.pairing import split_named
+from texpipe.io.readings import summarise
 from texpipe.io.regions import Scan, Treatment, common_size, nearest
 from texpipe.io.store import PathLike
 from texpipe.io.units import PixelSize

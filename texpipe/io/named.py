@@ -6,11 +6,11 @@ import numpy as np
 
 from texpipe.core.errors import InputError, refuse
 from texpipe.io.classes import NO_CLASS, LabelClass, Legend, with_colours
-from texpipe.io.codings import Summary, is_named
 from texpipe.io.files import composed, natural_key
 from texpipe.io.label_maps import OUTSIDE, Mark
 from texpipe.io.looks import distinct_share
 from texpipe.io.maps import Outside
+from texpipe.io.readings import Summary, is_named
 
 _SLIVERS = 0.02  # Of an image, as remain between shapes that were meant to cover it.
 # The share of the outside that must look like no class. Strokes show less of their classes than outlines do.

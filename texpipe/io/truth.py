@@ -9,11 +9,11 @@ from texpipe.core.errors import InputError
 from texpipe.core.tiling import Window
 from texpipe.io.annotations import open_map
 from texpipe.io.classes import LEFT_OUT, NO_CLASS, Legend
-from texpipe.io.codings import CLEAR_LEAD, as_indices, is_named, is_same, stated_reading
 from texpipe.io.label_maps import OUTSIDE, LabelMap, Mark
 from texpipe.io.manifest import Sample
 from texpipe.io.maps import Frame, MapFile
 from texpipe.io.named import has_names, name_key
+from texpipe.io.readings import CLEAR_LEAD, as_indices, is_named, is_same, stated_reading
 
 _BAND_PIXELS = 1 << 22
 

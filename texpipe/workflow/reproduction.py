@@ -1,6 +1,8 @@
 """One run of the papers' workflow on one output folder: its checked config, its lock and its closing summary."""
 
 import os
+import re
+import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -24,6 +26,8 @@ _REPRODUCED = (
     "provenance",
     *(f"{page}.html" for page in PAGES.values()),
 )
+_PARTIAL = re.compile(r"-[UO]|--(until|omit-from|allowed-rules)(=.*)?")
+_RECORDS, _SPARE_RECORDS = Path(".snakemake/metadata"), Path(WORK, "metadata")
 
 
 class Config(JobConfig):
@@ -73,6 +77,8 @@ def _summary(folder: Path, pages: list[str]) -> list[str]:
 def reproduce(config: Config, targets: Sequence[str], options: Sequence[str]) -> list[str]:
     """Returns lines for the user."""
     folder, config = Path(config.output).absolute(), config.anchored(Path.cwd())
+    if {"-t", "--touch"} & set(options):
+        raise InputError("--touch would pass off old results as new. Leave it out: only what has changed reruns.")
     _claim(folder, Path(config.data.folder or "."))
     with lock_folder(folder / WORK):
         file = folder / "work" / "config.json"
@@ -81,9 +87,11 @@ def reproduce(config: Config, targets: Sequence[str], options: Sequence[str]) ->
     if ran is None:
         return []
     made = [PAGES[target] for target in targets or ["all"] if target in PAGES]
+    # Otherwise a page that is there may be an earlier run's.
+    made = made if "page" in ran or not any(map(_PARTIAL.fullmatch, options)) else []
     steps = ", ".join(f"{rule} ({count})" for rule, count in ran.items())
     return [
-        f"Ran: {steps}." if ran else "Everything was up to date.",
+        f"Ran: {steps}." if ran else "All that was asked for is up to date.",
         *_summary(folder, [page for page in made if (folder / f"{page}.html").exists()]),
     ]
 
@@ -97,6 +105,10 @@ class Session:
         except InputError as error:
             print(error, file=sys.stderr)
             sys.exit(2)
+        # Without its records, Snakemake would not notice changed settings.
+        records, spare = (folder / self.config.output / each for each in (_RECORDS, _SPARE_RECORDS))
+        if spare.is_dir() and not any(records.glob("*")):
+            shutil.copytree(spare, records, dirs_exist_ok=True)
 
     def start(self) -> None:
         if LAUNCHER in os.environ:
@@ -105,7 +117,11 @@ class Session:
             _claim(Path.cwd(), Path(self.config.data.folder or "."))
             self._lock = lock_folder(Path.cwd() / WORK)
 
+    def keep_records(self) -> None:
+        shutil.copytree(_RECORDS, _SPARE_RECORDS, dirs_exist_ok=True)
+
     def summarise(self) -> None:
+        self.keep_records()
         if LAUNCHER not in os.environ:
             newest = sorted(Path("work").glob("*report.txt"), key=lambda path: path.stat().st_mtime)[-1:]
             print(*_summary(Path(), [path.stem for path in newest]), sep="\n", file=sys.stderr)
