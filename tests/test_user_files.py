@@ -59,7 +59,7 @@ def test_a_workbook_with_a_cover_page_and_a_title(tmp_path):
 
 
 def test_labels_and_groups_retyped_in_another_case_are_the_same(tmp_path):
-    rows = "a,Red sand,S1\nb,red  sand,s1\nc,Red sand,\nd,A,\ne,a,\n"
+    rows = "a,Red sand,S1\nb,red  sand.,s1\nc,Red sand,\nd,A,\ne,a,\n"
     (sheet := tmp_path / "sheet.csv").write_text(f"path,label,group\n{rows}")
     assert found_in(sheet, "label", "group") == [
         ("A", ""),
@@ -116,6 +116,16 @@ def test_images_with_their_maps(tmp_path, image, label_map):
     lay_out(tmp_path, " ".join(f"{one} +{other}" for one, other in pairs))
     assert found_in(tmp_path, "path", "label_map") == pairs
     assert [each.path for each in plain_images([tmp_path], [])] == [str(tmp_path / one) for one, _ in pairs]
+
+
+def test_images_with_names_like_those_of_maps_are_still_processed(tmp_path):
+    lay_out(tmp_path, "raw/a.png target_2.png a.png a_roi.png +a_mask.png")
+    assert [Path(each.path).name for each in plain_images([tmp_path], [])] == [
+        "a.png",
+        "a_roi.png",
+        "a.png",
+        "target_2.png",
+    ]
 
 
 def test_strays_among_images_and_maps_are_reported(tmp_path):

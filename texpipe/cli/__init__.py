@@ -40,6 +40,7 @@ def main(arguments: list[str] | None = None) -> None:
         arguments = sys.argv[1:]
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         logging.getLogger("tifffile").disabled = True  # What matters of its remarks becomes a message of ours.
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         # Idle OpenMP threads would spin for milliseconds, which makes training crawl when the cores are shared.
         os.environ.setdefault("GOMP_SPINCOUNT", "2000")
         # Collections while torch and scikit-learn load, and at exit, would take a second or two.

@@ -61,9 +61,12 @@ def write_label_png(path: PathLike, labels: np.ndarray, legend: Legend) -> None:
 def parse_legend(text: str) -> Legend:
     """The inverse of `legend_text`."""
     try:
-        return tuple(
+        legend = tuple(
             LabelClass(*(str(each[field]) for field in LabelClass._fields)) for each in json.loads(text or "[]")
         )
+        if not all(map(_VALUE.fullmatch, (part for each in legend for part in [each.colour, *each.value.split()]))):
+            raise ValueError("a colour or value is wrong")
+        return legend
     except (ValueError, TypeError, KeyError) as error:
         raise InputError(f"its list of classes is damaged ({error}). Save it again without its text.") from error
 

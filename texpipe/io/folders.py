@@ -9,7 +9,7 @@ from pathlib import Path
 from texpipe.core.errors import InputError
 from texpipe.io.files import composed, is_folder, is_image, list_files, stem_of
 from texpipe.io.manifest import Sample
-from texpipe.io.pairing import split_off_maps
+from texpipe.io.pairing import without_maps
 from texpipe.io.sheets import SHEET_SUFFIXES, read_sheet
 
 MAX_IMAGES = 200_000
@@ -56,7 +56,7 @@ def plain_images(roots: Sequence[Path], problems: list[str]) -> list[Sample]:
         if root.is_file() and root.suffix.lower() in SHEET_SUFFIXES:
             found = read_sheet(root, problems, labelled=False)
         else:
-            found = [sample_of(path) for path in split_off_maps(root, list_images(root, problems))[0]]
+            found = [sample_of(path) for path in without_maps(root, list_images(root, problems))]
         for sample in found:
             samples.setdefault((os.path.normpath(sample.path), sample.mask), sample)
     return list(samples.values())

@@ -118,7 +118,13 @@ def _write_zarr(path: Path, store: LabelStore, source: ZarrSource, legend: Legen
     )
     chunks = tuple(min(_CHUNK, sizes[axis]) if axis in "YX" else 1 for axis in axes)
     array = group.create_array(
-        "0", shape=tuple(sizes.get(axis, 1) for axis in axes), dtype="uint8", chunks=chunks, fill_value=0, **layout
+        "0",
+        shape=tuple(sizes.get(axis, 1) for axis in axes),
+        dtype="uint8",
+        chunks=chunks,
+        fill_value=0,
+        config={"write_empty_chunks": True},  # Or those of an earlier result would show through.
+        **layout,
     )
     for plane, position in enumerate(np.ndindex(*source.stack.values())):
         for place, _, _ in tiles(store.shape, _CHUNK):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,10 +26,10 @@ _REMEDY = "Put each class in a subfolder, or list the images in a sheet."
 
 
 def _one_spelling(names: Sequence[str]) -> list[str]:
-    """The commonest spelling of names that differ only in letter case or spaces. Single letters are told by case."""
+    """The commonest spelling of names that differ only in letter case, spaces or a full stop. Single letters are told by case."""
 
     def key(name: str) -> str:
-        return name if len(name) == 1 else " ".join(composed(name).casefold().split())
+        return name if len(name) == 1 else " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
 
     usual = {key(name): composed(name) for name, _ in reversed(Counter(names).most_common())}
     return [usual[key(name)] for name in names]

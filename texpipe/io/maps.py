@@ -144,7 +144,7 @@ class _Raster(MapFile):
         )
 
     def _read(self, plane: int, window: Window) -> LabelMap:
-        if self.source.planes > 1 or (self.frame.is_large and not self._may_be_unturned):
+        if self.source.planes > 1 or (self.frame.is_large and self.source.is_windowed and not self._may_be_unturned):
             return self._decode(self.source.picture(plane % self.source.planes, window))
         return self._whole._replace(places=self._whole.places[window])
 

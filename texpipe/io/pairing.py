@@ -73,6 +73,20 @@ def _namesakes(files: Sequence[Path]) -> list[Path]:
     return [path for path in files if path.suffix.lower() in suffixes] if len(suffixes) == 1 else []
 
 
+def _is_in_map_folder(path: Path, root: Path) -> bool:
+    return any(_MAP_WORD.search(_folded(name)) for name in path.parts[len(root.parts) : -1])
+
+
+def without_maps(root: Path, files: Sequence[Path]) -> list[Path]:
+    """The images to process. Only what surely is the map of one of them is passed over."""
+    images, maps = split_off_maps(root, files)
+    stems = {_bare(path.stem) for path in images}
+    passed = {
+        path for path in maps if _bare(path.stem) in stems and (looks_like_a_map(path) or _is_in_map_folder(path, root))
+    }
+    return [path for path in files if path not in passed]
+
+
 def split_off_maps(root: Path, files: Sequence[Path]) -> tuple[list[Path], list[Path]]:
     """The images and the maps in a folder. A name such as masks makes a map only where it has an image to go with."""
     if not is_folder(root):
@@ -85,7 +99,9 @@ def split_off_maps(root: Path, files: Sequence[Path]) -> tuple[list[Path], list[
     stems = {_bare(path.stem) for path in images}
     matched = [path for path in maps if _bare(path.stem) in stems]
     # Classes may be called labels and masks too, so the folder of images, or the pixels, must bear the names out.
-    is_plain = any(not _bare(name) for path in images for name in names[path][:-1])
+    is_plain = any(not _bare(name) for path in images for name in names[path][:-1]) and any(
+        _is_in_map_folder(path, root) for path in maps
+    )
     are_apart = {tuple(map(_bare, names[path])) for path in images}.isdisjoint(
         tuple(map(_bare, names[path])) for path in matched
     )

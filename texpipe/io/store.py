@@ -40,9 +40,9 @@ def atomic(path: PathLike) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
-def remove_partial_files(folder: Path) -> None:
+def remove_partial_files(folder: Path, is_deep: bool = True) -> None:
     """Delete what `atomic` left behind when its process was killed."""
-    for path in folder.rglob(f"{_PARTIAL}*"):
+    for path in (folder.rglob if is_deep else folder.glob)(f"{_PARTIAL}*"):
         path.unlink(missing_ok=True)
 
 

@@ -64,14 +64,10 @@ def _label_block(
     shape, (image, mask) = region.image.shape[:2], region.zoomed(scan.zoom)
     if region.mask is not None and not region.mask[tile.inner].any():
         return np.full(shape, -1)[tile.inner], None
-    # Without a mask, the model would fall back on its own margin. After zooming, its rim must still be labelled.
-    mask = (
-        np.ones(image.shape[:2], bool)
-        if mask is None
-        else mask
-        if scan.zoom == (1, 1)
-        else binary_dilation(mask, iterations=2) | ~mask.any()
-    )
+    if mask is not None and scan.zoom != (1, 1):  # The kept area's rim must still be labelled.
+        mask = binary_dilation(mask, iterations=2) | ~mask.any()
+    elif mask is None and (any(segmenter.margin_) or segmenter.mask_ is not None):  # They have been overridden.
+        mask = np.ones(image.shape[:2], bool)
     is_direct = probabilities is None or probabilities.shape[:-1] == image.shape[:2] == shape
     shares = probabilities if is_direct else np.zeros((*image.shape[:2], probabilities.shape[-1]), np.float32)
     labels, unfamiliar = segmenter.label(image, mask, shares, is_part=True)

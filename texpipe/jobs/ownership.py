@@ -141,7 +141,8 @@ class Ledger:
             self.files.setdefault(name, []).append(_signature(sources[name]))
         self.last.state = ""
         self.save()
-        remove_partial_files(self.output)
+        for folder in {(self.output / name).parent for name in changed}:
+            remove_partial_files(folder, is_deep=False)
         for name in changed:
             with atomic(self.output / name) as temporary:
                 shutil.copy2(sources[name], temporary)
