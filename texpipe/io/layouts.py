@@ -26,7 +26,7 @@ _REMEDY = "Put each class in a subfolder, or list the images in a sheet."
 
 
 def _one_spelling(names: Sequence[str]) -> list[str]:
-    """The commonest spelling of names that differ only in letter case, spaces or a full stop. Single letters are told by case."""
+    """The commonest spelling of names that differ only in case, spaces or a full stop. Single letters keep theirs."""
 
     def key(name: str) -> str:
         return name if len(name) == 1 else " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
