@@ -87,6 +87,7 @@ def test_undo_spares_what_was_painted_over_since(scans):
 
 
 def test_a_project_is_an_examples_folder_that_moves_with_its_images(scans, tmp_path):
+    save(scans / "c.png", HALVES)
     before = modification_times(scans)
     with open_project([scans], scans.parent / "project") as project:
         project.set_class(1, "=pores, <b>open</b>", "#102030")
@@ -94,17 +95,41 @@ def test_a_project_is_an_examples_folder_that_moves_with_its_images(scans, tmp_p
         for value, top in [(1, 10), (2, 20), (third, 30)]:
             project.edit(1, 0, box(top, 5, 1, 9, value))
         project.edit(0, 0, box(0, 0, 5, 5, third))
+        project.edit(2, 0, np.vstack([box(0, 0, 5, 5, third), box(9, 0, 1, 4, 1)]))
         project.remove_class(third)
+        project.edit(2, 0, box(20, 0, 1, 3, 2))  # The maps' palettes now differ.
         assert project.set_class() > fourth
     assert modification_times(scans) == before
     moved = scans.parent.rename(tmp_path / "elsewhere") / "project"
     examples = texpipe.read_examples(moved)
     assert examples.names == ["=pores, <b>open</b>", "Class 2"] and examples.legend[0].colour == "#102030"
-    assert [np.bincount(each[each >= 0]).tolist() for each in examples.labels] == [[9, 9]]
+    assert [np.bincount(each[each >= 0]).tolist() for each in examples.labels] == [[9, 9], [4, 3]]
     assert np.array_equal(examples.images[0], HALVES)
     with open_project([moved], None) as project:
         project.set_class(third, "back")
-    assert len(texpipe.read_examples(moved).images) == 2
+    assert len(texpipe.read_examples(moved).images) == 3
+
+
+@pytest.mark.parametrize(
+    ("colours", "orientation"),
+    [
+        (("#ffffff", "#808080"), 1),
+        (("#000000", "#ff0000"), 3),
+        (("#00ff00", "#00ff00"), 6),
+        (("#020202", "#010101"), 1),
+    ],
+)
+def test_the_jobs_read_strokes_of_any_colours_on_a_turned_photograph(tmp_path, colours, orientation):
+    (exif := Image.Exif())[0x0112] = orientation
+    paths = [save(tmp_path / f"{name}.jpg", HALVES[:, :96], exif=exif) for name in "ab"]
+    with open_project(paths, tmp_path / "project") as project:
+        project.edit(1, 0, box(0, 0, 96, 96, 2))
+        for value, colour in enumerate(colours, 1):
+            project.edit(0, 0, box(10 * value, 5, value, 9, value))
+            project.set_class(value, colour=colour)
+    examples = texpipe.read_examples(project.folder)
+    assert [each[:2] for each in examples.legend] == [("Class 1", colours[0]), ("Class 2", colours[1])]
+    assert all(np.array_equal(examples.labels[image] + 1, stored(project.folder, image)) for image in (0, 1))
 
 
 def test_strokes_in_a_stack_reach_the_jobs(tmp_path):

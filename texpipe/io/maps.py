@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection
 from functools import cached_property
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from texpipe.io.source import naming
 
 LARGE = 1 << 25  # Planes of more pixels are worked on in parts.
 _PART_SIDE = 1024
+PAINT_MARKER = "paint.json"  # Makes a folder a project of `texpipe paint`.
 
 Part = tuple[int, Window]  # A plane's number, and a window of it.
 # What lies outside an annotation's shapes: by its format, or "open" if the pixels must tell.
@@ -125,7 +127,8 @@ class _Raster(MapFile):
             raise InputError(
                 f"{path}: it has {self.source.planes} planes, but {frame.name} has {frame.planes}. Make them match."
             )
-        self._may_be_unturned = frame.orientation in range(2, 9) and self.source.orientation == 1
+        is_painted = (Path(path).parent.parent / PAINT_MARKER).exists()  # On the upright image.
+        self._may_be_unturned = frame.orientation in range(2, 9) and self.source.orientation == 1 and not is_painted
         size, wanted = (self.source.height, self.source.width), frame.shape[:2]
         if size != wanted and not (self._may_be_unturned and frame.orientation > 4 and size == wanted[::-1]):
             raise InputError(

@@ -66,7 +66,8 @@ def _needs_colours(maps: Sequence[Summary]) -> bool:
     """Unless every mark has a number, and all palettes agree on what the numbers look like."""
     if any(mark.number is None for each in maps for mark in each.marks):
         return True
-    paletted = [each for each in maps if any(mark.is_paletted for mark in each.marks)]
+    undecided = [each for each in maps if stated_reading(each.path) != "values"]
+    paletted = [each for each in undecided if any(mark.is_paletted for mark in each.marks)]
     pairs = {(mark.number, mark.colour) for each in paletted for mark in each.marks}
     most_alike = max((len(each.marks) - len({mark.colour for mark in each.marks}) for each in paletted), default=0)
     return len(dict(pairs)) < len(pairs) or len({colour for _, colour in pairs}) < len(pairs) - most_alike

@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from texpipe.io.store import atomic, damaged
 SIDE = 512  # Of the tiles in which pixels are stored, sent and labelled.
 VALUES = 256
 ANY = -1
+_DECODED_MAPS = 8
 _LARGEST_PNG = 2048**2  # It is written whole after each stroke.
 
 # Runs are (n, 5) integers: row, first column, length, new value, and the only old value to replace, or ANY.
@@ -26,37 +28,36 @@ def tile_window(row: int, column: int, side: int = SIDE) -> Window:
 
 
 def ending_for(shape: tuple[int, int, int]) -> str:
-    """`_values` tells the jobs that a map with no palette holds the classes' values, not their indices."""
-    return ".png" if shape[0] == 1 and shape[1] * shape[2] <= _LARGEST_PNG else "_values.zarr"
+    """`_values` tells the jobs that a map holds the classes' values, not their indices."""
+    return "_values.png" if shape[0] == 1 and shape[1] * shape[2] <= _LARGEST_PNG else "_values.zarr"
+
+
+@lru_cache(_DECODED_MAPS)
+def _decoded(path: Path, _version: object) -> np.ndarray:
+    try:
+        with Image.open(path) as picture:
+            if picture.mode not in ("P", "L"):
+                raise ValueError("it must hold a palette or 8-bit grey values")
+            return np.asarray(picture)
+    except (OSError, ValueError) as error:
+        if isinstance(error, OSError) and error.errno:  # The disk is at fault, not the file.
+            raise
+        raise damaged(path, error) from error
 
 
 class PngMap:
     """An ordinary image's labels, in the classes' colours, so that any editor shows them."""
 
     def __init__(self, path: Path, shape: tuple[int, int, int] | None = None) -> None:
-        self.path = path
-        if shape:
-            self._content = np.zeros(shape[1:], np.uint8)
-        self._is_read = bool(shape)
+        self.path, self._version = path, None if shape else object()  # None until it is first written.
+        self.shape: tuple[int, ...] = shape or (1, *self._pixels.shape)
 
     @property
     def _pixels(self) -> np.ndarray:
-        if not self._is_read:
-            try:
-                with Image.open(self.path) as picture:
-                    if picture.mode not in "PL":
-                        raise ValueError("it must hold a palette or 8-bit grey values")
-                    self._content, self._is_read = np.asarray(picture), True
-            except (OSError, ValueError) as error:
-                raise damaged(self.path, error) from error
-        return self._content
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (1, *self._pixels.shape)
+        return _decoded(self.path, self._version) if self._version else np.zeros(self.shape[1:], np.uint8)
 
     def stored_tiles(self) -> Iterator[tuple[int, ...]]:
-        return np.ndindex(1, *(-(-side // SIDE) for side in self._pixels.shape))
+        return np.ndindex(1, *(-(-side // SIDE) for side in self.shape[1:]))
 
     def read(self, _: int, window: Window) -> np.ndarray:
         return self._pixels[window].copy()
@@ -72,7 +73,7 @@ class PngMap:
             file.write(buffer.getvalue())
             file.flush()
             os.fsync(file.fileno())
-        self._content = pixels
+        self._version = object()
 
 
 class ZarrMap:

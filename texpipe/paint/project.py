@@ -1,6 +1,7 @@
 """A paint project: an examples folder that refers to its images, and is saved with every change."""
 
 import os
+import re
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -16,6 +17,8 @@ from texpipe.io.classes import NO_CLASS, LabelClass, read_classes, with_colours
 from texpipe.io.files import composed
 from texpipe.io.folders import output_stems, sample_of
 from texpipe.io.images import open_image
+from texpipe.io.layouts import PROJECT_SHEET
+from texpipe.io.maps import PAINT_MARKER
 from texpipe.io.sheets import read_rows
 from texpipe.io.source import ImageSource
 from texpipe.io.spreadsheets import write_csv
@@ -34,7 +37,8 @@ from texpipe.paint.maps import (
     tile_window,
 )
 
-MARKER, SHEET, CLASSES = "paint.json", "examples.csv", "classes.csv"
+MARKER, SHEET, CLASSES = PAINT_MARKER, PROJECT_SHEET, "classes.csv"
+_BLANK = "101014"  # Not grey, since the jobs would read a palette of greys by its greys.
 _OPEN_IMAGES = 4  # Some formats can only be read whole.
 
 
@@ -64,6 +68,7 @@ class Project:
         self._painted: dict[Spot, Painted] = {}
         self._sheet: list[tuple[str, str]] = []
         self._open, self._opening = lru_cache(_OPEN_IMAGES)(open_image), Lock()
+        self._viewed: dict[int, ImageSource] = {}
         self._shapes: dict[int, tuple[int, int, int]] = {}
         self.identity = uuid.uuid4().hex
         if (self.folder / MARKER).exists():
@@ -94,7 +99,7 @@ class Project:
                 self._attach(image, name)
         # A map that is not in the sheet has only erased strokes, or was written just before the server was killed.
         for image, stem in enumerate(self._stems()):
-            for name in (f"labels/{stem}.png", f"labels/{stem}_values.zarr"):
+            for name in (f"labels/{stem}_values.png", f"labels/{stem}_values.zarr"):
                 if image not in self._maps and (self.folder / name).exists() and not self._is_taken(name):
                     self._attach(image, name)
         self._save_sheet()
@@ -123,8 +128,14 @@ class Project:
     def source(self, image: int) -> ImageSource:
         if not 0 <= image < len(self.paths):
             raise InputError(f"The project has no image {image}.")
+        if viewed := self._viewed.get(image):
+            return viewed
         with self._opening:
             return self._open(self.path_of(image))
+
+    def keep_open(self, image: int) -> None:
+        """The image in view stays at hand, however many others are read in the background."""
+        self._viewed = {image: self.source(image)}
 
     def shape(self, image: int) -> tuple[int, int, int]:
         """Planes, height and width."""
@@ -168,7 +179,7 @@ class Project:
         self.classes, self.removed = dict(sorted(classes.items())), removed
 
     def _palette(self) -> bytes:
-        colours = (self.classes[value].colour[1:] if value in self.classes else "000000" for value in range(VALUES))
+        colours = (self.classes[value].colour[1:] if value in self.classes else _BLANK for value in range(VALUES))
         return bytes.fromhex("".join(colours))
 
     def set_class(self, value: int | None = None, name: str = "", colour: str = "") -> int:
@@ -184,7 +195,7 @@ class Project:
             name = composed(" ".join(name.split())) or (old.name if old else next(spare))
             if name.casefold() in taken:
                 raise InputError(f"Another class is named {name}. Choose another name.")
-            if NO_CLASS.fullmatch(name) or not name.isprintable():
+            if NO_CLASS.fullmatch(name) or re.search(r"[\x00-\x1f\ud800-\udfff]", name):
                 raise InputError(f"{name!r} cannot be a class's name. Choose another.")
             new = with_colours([*others, LabelClass(name, colour or (old.colour if old else ""), str(value))])[-1]
             was_removed = value in self.removed

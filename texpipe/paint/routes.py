@@ -84,6 +84,7 @@ class Api:
         }
 
     def image(self, image: Index) -> dict[str, Any]:
+        self._project.keep_open(image)
         (planes, height, width), source = self._project.shape(image), self._project.source(image)
         axes = [(axis, size) for axis, size in zip(source.axes, source.shape, strict=True) if axis not in "YXC"]
         return {"planes": planes, "height": height, "width": width, "axes": axes, "ranges": self._pyramid.ranges(image)}

@@ -96,11 +96,7 @@ function draw() {
   context.fill();
   picture.draw(context, spots);
   context.globalAlpha = state.look === "fill" ? state.opacity : Math.min(2.5 * state.opacity, 1);
-  if (state.hasPrediction)
-    prediction.draw(
-      context,
-      spotsInView(0).filter((spot) => prediction.at(spot)),
-    );
+  if (state.hasPrediction) prediction.draw(context, predictedSpots());
   context.globalAlpha = 1;
   if (state.hasStrokes) strokes.draw(context, spots);
   context.restore();

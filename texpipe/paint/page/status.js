@@ -5,9 +5,7 @@ import { picture } from "./picture.js";
 import { cursor } from "./pointer.js";
 import { predictedSpots, prediction } from "./prediction.js";
 import { classes, state, watch } from "./state.js";
-import { spotsInView } from "./tiles.js";
-
-const FEW_STROKES = 2;
+import { spotsInView, viewLevel } from "./tiles.js";
 
 /** A keyword for the style sheet, and the words. */
 function preview() {
@@ -43,9 +41,7 @@ function hint() {
     const key = classes().indexOf(bare[0]) + 1;
     return `Now ${key < 10 ? `press ${key} and ` : ""}paint an example of “${bare[0].name}”.`;
   }
-  return server.model && !server.scores && state.revision <= FEW_STROKES + painted.length
-    ? "Paint over what is wrong, and the result follows."
-    : "";
+  return server.model && !server.scores ? "Paint over what is wrong, and the result follows." : "";
 }
 
 function alarm() {
@@ -60,7 +56,11 @@ function alarm() {
 function render() {
   const [keyword, words] = preview();
   if (document.body.dataset.preview !== keyword) document.body.dataset.preview = keyword;
-  say("#status", state.hasPrediction ? words : `${words} · hidden`);
+  const isReading = !picture.problem && spotsInView(viewLevel()).some((spot) => !picture.at(spot));
+  say(
+    "#status",
+    [isReading && "Reading the image…", words, !state.hasPrediction && "hidden"].filter(Boolean).join(" · "),
+  );
   say("#saved", state.failure ? "Not saved" : state.unsaved ? "Saving…" : "Saved").classList.toggle(
     "failing",
     !!state.failure,
