@@ -21,7 +21,8 @@ _WEIGHT_PENALTY, _OFFSET_PENALTY = 0.01, 0.002
 _FITTED_PIXELS, _COUNTED_PIXELS = 4000, 60_000
 _TONE_SKILLS = (0.65, 0.85, 0.95, 0.99)  # Recall, from chance (0) to perfect (1).
 _LEANS = ((0, 0.25, 0.3, 0.6), (0, 0.3, 0.3, 0.1))  # The weights that the tones and the fine head then get first.
-_SHARE_ROUNDS = 4  # Run to the end, the estimate of a rare class's share drifts to nothing.
+# Run to the end, or on the experts' mean evidence as it is, the estimate of a rare class's share drifts to nothing.
+_SHARE_ROUNDS, _SHARE_GAIN = 4, 1.6
 _DENSE = 0.8  # From this share labelled on, the labels themselves tell the classes' shares and sizes.
 _PRICES = (0.0, 2.0, 6.0, FULL_SMOOTHING)
 _SURE, _SURE_LOSS = 0.9, 0.04
@@ -249,7 +250,7 @@ def calibrate(windows: Sequence[HeldOut], classes: int, are_textures: bool, work
             own[each.labels.take(own) >= 0] if is_dense else own for each, own in zip(windows, counted, strict=True)
         ]
         evidence = _at(workers.map(lambda each: each.evidence(blend), windows), counted)
-        shares = _class_shares(max(blend.sharpness, 1) * evidence, labels[labels >= 0] if is_dense else labels)
+        shares = _class_shares(_SHARE_GAIN * evidence, labels[labels >= 0] if is_dense else labels)
         blend = blend._replace(offsets=blend.offsets + _matching_offsets(evidence, shares))
         maps = workers.map(lambda each: each.evidence(blend), windows)
         smoothing = _choose_smoothing(windows, maps, shares, is_dense, workers) if len(truth) else 0
