@@ -105,6 +105,12 @@ def test_small_things_are_all_found_and_their_area_is_right(labelling):
     assert found.mean() == pytest.approx(truth.mean(), rel=0.1)
 
 
+def test_whole_examples_of_flat_tones_do_not_smooth_small_things_away():
+    random, (image, truth) = np.random.default_rng(0), discs(0)
+    examples = [random.normal(level, 8, (64, 64)).clip(0, 255).astype(np.uint8) for level in (40, 170)]
+    assert TextureSegmenter(steps=2).fit(examples, [0, 1]).score([image], [truth]) > 0.97
+
+
 def test_two_rare_bright_classes_are_told_apart():
     (image, labels), (unseen, truth) = (discs(seed, (40, 170, 250), (4, 6), 8, 256, 4) for seed in (0, 1))
     found = TextureSegmenter(steps=30).fit([image], [labels]).predict(unseen)
@@ -180,6 +186,14 @@ def test_one_stroke_a_class_gives_a_model_but_no_validation():
     strokes[10, 5:15], strokes[40, 45:55] = 0, 1
     model = TextureSegmenter("fast").fit([image], [strokes])
     assert model.validation_ is None and (model.predict(image) == (image > 0.5)).mean() > 0.9
+
+
+def test_a_class_in_one_image_only_is_learned_and_never_held_out():
+    images, labels = zip(*(discs(seed, side=96) for seed in range(3)), strict=True)
+    images[1][40:60, 40:60], labels[1][40:60, 40:60] = 255, 2
+    model = TextureSegmenter("fast").fit(images, labels)
+    assert model.validation_.confusion.any(axis=1).tolist() == [True, True, False]
+    assert model.score(images, labels) > 0.95
 
 
 def test_an_image_unlike_the_examples_is_unfamiliar(model, disc_model):

@@ -21,6 +21,7 @@ from texpipe.segmentation.examples import index_examples
 from texpipe.segmentation.features import Features, values_at
 from texpipe.segmentation.folds import FOLDS, NEVER, split_examples
 from texpipe.segmentation.heads import HeadGroup, Recipe, Table
+from texpipe.segmentation.lessons import Lessons
 from texpipe.segmentation.levels import Levels
 from texpipe.segmentation.networks.energy import EnergyUNet
 from texpipe.segmentation.potts import potts_beliefs
@@ -101,6 +102,22 @@ def test_many_examples_are_covered_by_few_windows():
     examples, split, _ = prepared([GRAVEL] * 30, labels)
     windows = choose_windows(examples, split, 8)
     assert len(windows) == 8 and windows[0].counts[1] == 9
+
+
+def test_with_many_classes_the_checked_windows_shrink():
+    examples, _, _ = prepared([GRAVEL] * 60, list(range(60)))
+    checked = Lessons.of(examples, 60, 64).checked
+    assert {window.example for window in checked} == set(range(60))
+    assert 60 * sum(window.labels.size for window in checked) < 50e6
+
+
+def test_strokes_spread_only_inside_regions_that_they_confirm():
+    found, strokes = np.repeat([0, 1, 0], 50)[None].repeat(80, axis=0), np.full((80, 150), -1)
+    strokes[10::20, 5:30], strokes[10::20, 60:90] = 0, 1
+    examples, _, _ = prepared([GRAVEL[:80, :150]], [strokes])
+    spread = Lessons.of(examples, 2, 8).spread([found], 8).examples[0].labels
+    assert np.array_equal(spread[0], np.repeat([0, -1, 1, -1], [42, 16, 34, 58]))
+    assert np.array_equal(examples[0].labels, strokes)
 
 
 def test_folds_keep_images_and_strokes_whole_and_every_class_in_training():

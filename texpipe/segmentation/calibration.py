@@ -11,6 +11,7 @@ from skimage.measure import label
 from texpipe.core.tiling import tiles
 from texpipe.segmentation.committee import FLOOR, HEADS, Blend
 from texpipe.segmentation.examples import MASKED, UNLABELLED
+from texpipe.segmentation.held_out import HeldOut
 from texpipe.segmentation.smoothing import FULL_SMOOTHING, smoothed
 from texpipe.segmentation.validation import Place
 from texpipe.segmentation.workers import Workers
@@ -19,7 +20,8 @@ PRIOR_WEIGHTS = np.array([0.05, 0.25, 0.4, 0.4])  # By expert.
 TEXTURE_WEIGHTS = np.array([0.01, 0.02, 0.5, 0.5])
 _WEIGHT_PENALTY, _OFFSET_PENALTY = 0.01, 0.002
 _FITTED_PIXELS, _COUNTED_PIXELS = 4000, 60_000
-_TONE_SKILLS = (0.65, 0.85, 0.95, 0.99)  # Recall, from chance (0) to perfect (1).
+_TONE_SKILLS = (0.65, 0.85, 0.95, 0.99)
+_FLAT_SKILL = 0.995
 _LEANS = ((0, 0.25, 0.3, 0.6), (0, 0.3, 0.3, 0.1))  # The weights that the tones and the fine head then get first.
 # Run to the end, or on the experts' mean evidence as it is, the estimate of a rare class's share drifts to nothing.
 _SHARE_ROUNDS, _SHARE_GAIN = 4, 1.6
@@ -30,30 +32,12 @@ _LARGEST_MIN_REGION, _MIN_REGION_FROM_STROKES = 100, 4
 _PLACE_SIDE, _PLACES = 128, 4
 
 
-class HeldOut(NamedTuple):
-    """A window, as experts see it that never learned its scored labels."""
-
-    example: int
-    corner: tuple[int, int]  # In the image as given.
-    labels: np.ndarray  # (h, w)
-    is_scored: np.ndarray
-    opinions: list[torch.Tensor]  # Log probabilities (N, h, w), by expert.
-    has_networks: np.ndarray  # Where the last opinion holds, since not every fold has a network.
-    borders: torch.Tensor
-
-    def evidence(self, blend: Blend) -> torch.Tensor:
-        if len(self.opinions) == HEADS or self.has_networks.all():
-            return blend.evidence(self.opinions)
-        return blend.evidence(self.opinions).where(
-            torch.from_numpy(self.has_networks), blend.evidence(self.opinions[:HEADS])
-        )
-
-
 class Calibration(NamedTuple):
     blend: Blend
     confusion: np.ndarray
     worst: list[Place]
     unsure: list[Place]
+    predicted: list[np.ndarray]  # For each window.
 
 
 def mean_iou(confusion: np.ndarray) -> float:
@@ -75,6 +59,10 @@ def _at(maps: Sequence[torch.Tensor], positions: Sequence[np.ndarray]) -> np.nda
     return np.concatenate(
         [each.numpy()[:, *divmod(own, each.shape[2])] for each, own in zip(maps, positions, strict=True)], axis=1
     )
+
+
+def _labels_at(windows: Sequence[HeldOut], positions: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([each.labels.take(own) for each, own in zip(windows, positions, strict=True)])
 
 
 def _softmax(scores: np.ndarray) -> np.ndarray:
@@ -119,12 +107,17 @@ def _fit_mix(
     return Blend(weights / weights.sum(), values[experts + 1 :].reshape(experts, -1), float(np.exp(values[0])))
 
 
-def _leaning(weights: np.ndarray, opinion: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Strokes keep away from borders, and so flatter context. Where tones all but suffice, local heads count more."""
+def _skill(opinion: np.ndarray, truth: np.ndarray) -> float:
+    """An expert's mean recall, from chance (0) to perfect (1)."""
     counts, chance = np.bincount(truth), 1 / len(opinion)
     recall = (np.bincount(truth, opinion.argmax(axis=0) == truth)[counts > 0] / counts[counts > 0]).mean()
+    return (recall - chance) / (1 - chance)
+
+
+def _leaning(weights: np.ndarray, tone_skill: float) -> np.ndarray:
+    """Strokes keep away from borders, and so flatter context. Where tones all but suffice, local heads count more."""
     leans = np.zeros(len(weights))
-    leans[:2] = [np.interp((recall - chance) / (1 - chance), _TONE_SKILLS, each) for each in _LEANS]
+    leans[:2] = [np.interp(tone_skill, _TONE_SKILLS, each) for each in _LEANS]
     return (1 - leans.sum()) * weights + leans
 
 
@@ -190,7 +183,8 @@ def _min_region(windows: Sequence[HeldOut], most: int) -> int:
         own, size = np.full(regions.max() + 1, UNLABELLED), np.bincount(regions.ravel())
         own[regions] = window.labels
         own[np.r_[regions[[0, -1]].ravel(), regions[:, [0, -1]].ravel()]] = UNLABELLED  # These may go on outside.
-        sizes.append(size[own >= 0]), classes.append(own[own >= 0])  # type: ignore[func-returns-value]
+        sizes.append(size[own >= 0])
+        classes.append(own[own >= 0])
     size, own = np.concatenate(sizes), np.concatenate(classes)
     return int(min([most, *(np.quantile(size[own == each], 0.05) // 2 for each in np.unique(own))]))
 
@@ -217,58 +211,82 @@ def _places(windows: Sequence[HeldOut], found: Sequence[np.ndarray], heats: Sequ
     return [place for _, place in sorted(ranked, key=lambda each: each[0])[:_PLACES]]
 
 
+def _mix(
+    windows: Sequence[HeldOut], sample: list[np.ndarray], are_textures: bool, is_dense: bool
+) -> tuple[Blend, bool]:
+    """The experts' blend for equally common classes, and whether whole textures are no more than flat tones."""
+    experts, classes = max(len(each.opinions) for each in windows), len(windows[0].opinions[0])
+    prior, truth = (TEXTURE_WEIGHTS if are_textures else PRIOR_WEIGHTS)[:experts], _labels_at(windows, sample)
+    if not len(truth):  # With nothing held out, the tones are judged on the labels that they learned.
+        known = [np.flatnonzero(each.labels >= 0) for each in windows]
+        skill = _skill(_at([each.opinions[0] for each in windows], known), _labels_at(windows, known))
+        return Blend(_leaning(prior / prior.sum(), 0 if is_dense else skill), np.zeros((experts, classes))), False
+    # Where the networks have no opinion, another's fills their place and is not counted.
+    filled = [(each.opinions + each.opinions)[:experts] for each in windows]
+    opinions = np.stack([_at(maps, sample) for maps in zip(*filled, strict=True)]).clip(FLOOR)
+    is_present = np.ones((experts, len(truth)))
+    is_present[HEADS:] = np.concatenate(
+        [each.has_networks.take(own) for each, own in zip(windows, sample, strict=True)]
+    )
+    blend, skill = (
+        _fit_mix(opinions, is_present, truth, prior, has_offsets=not are_textures),
+        _skill(opinions[0], truth),
+    )
+    if are_textures and skill > _FLAT_SKILL:
+        return blend._replace(weights=_leaning(blend.weights, skill)), True
+    if not is_dense and skill > _TONE_SKILLS[0]:
+        return _fit_mix(opinions, is_present, truth, _leaning(blend.weights, skill), stiffness=10), False
+    return blend, False
+
+
+def _scores(windows: Sequence[HeldOut], blend: Blend, workers: Workers) -> list[torch.Tensor]:
+    return workers.map(lambda each: smoothed(each.evidence(blend), each.borders, blend.smoothing), windows)
+
+
+def _with_areas(windows: Sequence[HeldOut], blend: Blend, is_dense: bool, workers: Workers) -> tuple[Blend, np.ndarray]:
+    """The blend with offsets that give each class its share of the pixels, and with smoothing; and those shares."""
+    random, kept = np.random.default_rng(0), [np.flatnonzero(each.labels != MASKED) for each in windows]
+    chance = _COUNTED_PIXELS / sum(map(len, kept))
+    counted = [own[random.random(len(own)) < chance] for own in kept]
+    if is_dense:
+        counted = [own[each.labels.take(own) >= 0] for each, own in zip(windows, counted, strict=True)]
+    evidence = _at(_scores(windows, blend, workers), counted)
+    shares = _class_shares(_SHARE_GAIN * evidence, _labels_at(windows, counted))
+    blend = blend._replace(offsets=blend.offsets + _matching_offsets(evidence, shares))
+    if any(each.is_scored.any() for each in windows):
+        blend = blend._replace(
+            smoothing=_choose_smoothing(windows, _scores(windows, blend, workers), shares, is_dense, workers)
+        )
+    if blend.smoothing and is_dense:  # Smoothing takes from thin classes.
+        more = _matching_offsets(_at(_scores(windows, blend, workers), counted), shares)
+        blend = blend._replace(offsets=blend.offsets + more.clip(-1, 1) / 2)
+    return blend, shares
+
+
 def calibrate(windows: Sequence[HeldOut], classes: int, are_textures: bool, workers: Workers) -> Calibration:
     """Whole textures tell nothing of shares or sizes, so their classes count alike and their regions are large."""
-    experts = max(len(each.opinions) for each in windows)
-    prior = (TEXTURE_WEIGHTS if are_textures else PRIOR_WEIGHTS)[:experts]
-    blend, sample = Blend(prior / prior.sum(), np.zeros((experts, classes))), _even_sample(windows, classes)
-    truth = np.concatenate([each.labels.take(own) for each, own in zip(windows, sample, strict=True)])
+    sample = _even_sample(windows, classes)
+    truth = _labels_at(windows, sample)
     is_dense = sum((each.labels >= 0).sum() - _DENSE * (each.labels != MASKED).sum() for each in windows) > 0
-    if len(truth):
-        padded = [(each.opinions + each.opinions)[:experts] for each in windows]
-        opinions = np.stack([_at(maps, sample) for maps in zip(*padded, strict=True)]).clip(FLOOR)
-        is_present = np.ones((experts, len(truth)))
-        is_present[HEADS:] = np.concatenate(
-            [each.has_networks.take(own) for each, own in zip(windows, sample, strict=True)]
-        )
-        blend = _fit_mix(opinions, is_present, truth, prior, has_offsets=not are_textures)
-        if not is_dense and (weights := _leaning(blend.weights, opinions[0], truth))[0] > blend.weights[0]:
-            blend = _fit_mix(opinions, is_present, truth, weights, stiffness=10)
-    elif not is_dense:  # With nothing held out, the tones are judged on the labels that they learned.
-        known = [np.flatnonzero(each.labels >= 0) for each in windows]
-        labels = np.concatenate([each.labels.take(own) for each, own in zip(windows, known, strict=True)])
-        blend = blend._replace(
-            weights=_leaning(blend.weights, _at([each.opinions[0] for each in windows], known), labels)
-        )
-    shares, smoothing, most = np.full(classes, 1 / classes), FULL_SMOOTHING, _LARGEST_MIN_REGION
-    if not are_textures:
-        random, kept = np.random.default_rng(0), [np.flatnonzero(each.labels != MASKED) for each in windows]
-        chance = _COUNTED_PIXELS / sum(map(len, kept))
-        counted = [own[random.random(len(own)) < chance] for own in kept]
-        labels = np.concatenate([each.labels.take(own) for each, own in zip(windows, counted, strict=True)])
-        counted = [
-            own[each.labels.take(own) >= 0] if is_dense else own for each, own in zip(windows, counted, strict=True)
-        ]
-        evidence = _at(workers.map(lambda each: each.evidence(blend), windows), counted)
-        shares = _class_shares(_SHARE_GAIN * evidence, labels[labels >= 0] if is_dense else labels)
-        blend = blend._replace(offsets=blend.offsets + _matching_offsets(evidence, shares))
-        maps = workers.map(lambda each: each.evidence(blend), windows)
-        smoothing = _choose_smoothing(windows, maps, shares, is_dense, workers) if len(truth) else 0
-        if smoothing and is_dense:  # Smoothing takes from thin classes.
-            scores = workers.map(lambda each: smoothed(each.evidence(blend), each.borders, smoothing), windows)
-            blend = blend._replace(
-                offsets=blend.offsets + _matching_offsets(_at(scores, counted), shares).clip(-1, 1) / 2
-            )
-        most = most if is_dense or smoothing == FULL_SMOOTHING else _MIN_REGION_FROM_STROKES
-    scores = workers.map(lambda each: smoothed(each.evidence(blend), each.borders, smoothing), windows)
-    sharpness = _sharpness(_at(scores, sample), truth, shares) if len(truth) else 1.0
-    blend = blend._replace(sharpness=sharpness, smoothing=smoothing, min_region=_min_region(windows, most))
+    blend, are_flat = _mix(windows, sample, are_textures, is_dense)
+    if are_textures:
+        blend, shares = blend._replace(smoothing=0.0 if are_flat else FULL_SMOOTHING), np.full(classes, 1 / classes)
+    else:
+        blend, shares = _with_areas(windows, blend, is_dense, workers)
+    knows_sizes = blend.smoothing == FULL_SMOOTHING or (is_dense and not are_textures)
+    scores = _scores(windows, blend, workers)
+    blend = blend._replace(
+        sharpness=_sharpness(_at(scores, sample), truth, shares) if len(truth) else 1.0,
+        min_region=_min_region(windows, _LARGEST_MIN_REGION if knows_sizes else _MIN_REGION_FROM_STROKES),
+    )
     found, misses, doubts = [], [], []
     for window, own in zip(windows, scores, strict=True):
-        best, winners = (sharpness * own).softmax(dim=0).max(dim=0)
+        best, winners = (blend.sharpness * own).softmax(dim=0).max(dim=0)
         found.append(np.where(window.labels == MASKED, UNLABELLED, winners.numpy()).astype(np.int16))
         misses.append(window.is_scored & (found[-1] != window.labels))
         doubts.append((1 - best.numpy()) * (window.labels == UNLABELLED))
-    return Calibration(
-        blend, _confusion(windows, found, shares), *(_places(windows, found, each) for each in (misses, doubts))
-    )
+    if is_dense:  # Then the scored pixels speak for themselves.
+        shares = np.bincount(np.concatenate([each.labels[each.is_scored] for each in windows]), minlength=classes)
+        shares = shares / max(shares.sum(), 1)
+    worst, unsure = (_places(windows, found, heats) for heats in (misses, doubts))
+    return Calibration(blend, _confusion(windows, found, shares), worst, unsure, found)

@@ -70,7 +70,9 @@ def _split_by(kind: Kind, examples: Sequence[Example], classes: int) -> Split:
             is_labelled = labels[place] >= 0
             pairs = own[place][is_labelled].astype(int) * classes + labels[place][is_labelled]
             count += np.bincount(pairs, minlength=len(count))
-        units.append(own), is_clear.append(clear), counts.append(count.reshape(-1, classes))  # type: ignore[func-returns-value]
+        units.append(own)
+        is_clear.append(clear)
+        counts.append(count.reshape(-1, classes))
     table = np.concatenate(counts)
     dealt, is_used = np.zeros(len(table), np.int8), table.any(axis=1)
     dealt[is_used] = _deal(table[is_used])

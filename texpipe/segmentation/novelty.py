@@ -15,6 +15,14 @@ _NEAR = 3  # Cells this close to each other see the same pixels.
 _ALLOWANCE, _ALLOWANCE_IF_VARIED = 1.3, 1.12
 
 
+class Cells(NamedTuple):
+    """Features (n, D) and places (n, 2) within one source image."""
+
+    source: int
+    values: np.ndarray
+    places: np.ndarray
+
+
 def cells_of(maps: Maps, inner: Window, mask: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """Coarse features (n, D) of the cells of 32 x 32 pixels that lie in `inner` and `mask`, and their places (n, 2)."""
     grid = [side // STRIDE for side in maps[0].shape[2:]]
@@ -41,9 +49,9 @@ class Novelty(NamedTuple):
     limit: float
 
     @classmethod
-    def of(cls, windows: Sequence[tuple[int, np.ndarray, np.ndarray]], are_varied: bool) -> Self | None:
-        """From each window's example, cells and their places in it. None if the examples are too small to tell."""
-        cells, places = (np.concatenate([each[part] for each in windows]) for part in (1, 2))
+    def of(cls, windows: Sequence[Cells], are_varied: bool) -> Self | None:
+        """None if the examples are too small to tell."""
+        cells, places = np.vstack([each.values for each in windows]), np.vstack([each.places for each in windows])
         examples = np.concatenate([np.full(len(own), number) for number, own, _ in windows])
         kept = np.random.default_rng(0).permutation(len(cells))[:_BANK]
         distances = _distances(cells, bank := cells[kept].astype(np.float16))

@@ -20,7 +20,7 @@ from texpipe.segmentation.calibration import mean_iou
 from texpipe.segmentation.committee import Committee
 from texpipe.segmentation.examples import UNLABELLED, as_labels, index_examples
 from texpipe.segmentation.features import Features, load_backbones
-from texpipe.segmentation.fitting import Fitting
+from texpipe.segmentation.fitting import fit_committee
 from texpipe.segmentation.levels import Levels
 from texpipe.segmentation.refinement import refine_in_tiles
 from texpipe.segmentation.released import ReleasedNetworks
@@ -118,8 +118,9 @@ class TextureSegmenter(StoredModel, BaseEstimator):
             keeps_all=cache is not None,
         )
         budget = BUDGETS["fast" if settings.steps and settings.steps < _FEW_STEPS else settings.effort]
-        fitting = Fitting(viewer, len(classes), budget, settings.steps, Workers(progress))
-        committee, self.validation_ = fitting.run(checkpoint and Path(checkpoint))
+        committee, self.validation_ = fit_committee(
+            viewer, len(classes), budget, settings.steps, checkpoint and Path(checkpoint), Workers(progress)
+        )
         self._forget_examples()
         self.committee_: Committee | ReleasedNetworks = committee
         self.classes_, self.profile_, self.notice_ = classes, profile, notice

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy import ndimage
 
 from texpipe.core.tiling import Tile, tiles
 from texpipe.segmentation.examples import Example
@@ -34,6 +35,14 @@ class Window(NamedTuple):
     folds: np.ndarray
     counts: np.ndarray
 
+    def folds_near(self) -> np.ndarray:
+        """For each pixel, the fold of the nearest label that can be held out."""
+        present = np.flatnonzero(np.bincount(self.folds[(self.labels >= 0) & (self.folds != NEVER)]))
+        if len(present) < 2:
+            return np.full(self.labels.shape, present[0] if len(present) else FOLDS)
+        is_open = (self.labels < 0) | (self.folds == NEVER)
+        return self.folds[*ndimage.distance_transform_edt(is_open, return_distances=False, return_indices=True)]
+
 
 class View(NamedTuple):
     flips: tuple[int, ...] = ()  # Axes, counted from the end.
@@ -58,7 +67,7 @@ VIEWS = (
 )
 
 
-def choose_windows(examples: Sequence[Example], split: Split, most: int) -> list[Window]:
+def choose_windows(examples: Sequence[Example], split: Split, most: int, side: int | None = None) -> list[Window]:
     """Up to `most` tiles with labels. Each adds most to the classes and folds that those before it show least."""
     classes = len(split.is_held)
 
@@ -70,8 +79,8 @@ def choose_windows(examples: Sequence[Example], split: Split, most: int) -> list
             if example.labels[tile.place].max() >= 0
         ]
 
-    found = labelled(_LARGE_SIDE)  # Large tiles waste less on margins.
-    if len(found) > _LARGE_WINDOWS or any(example.is_texture for example in examples):
+    found = labelled(side or _LARGE_SIDE)  # Large tiles waste less on margins.
+    if not side and (len(found) > _LARGE_WINDOWS or any(example.is_texture for example in examples)):
         found = labelled(SIDE)
     counts = np.zeros((len(found), FOLDS, classes))
     for count, (number, tile) in zip(counts, found, strict=True):

@@ -1,0 +1,160 @@
+"""Fitting the heads, and finding which changes to the examples they can bear."""
+
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from texpipe.segmentation.features import Maps, values_at
+from texpipe.segmentation.folds import FOLDS, NEVER
+from texpipe.segmentation.heads import Head, HeadGroup, Recipe, Table
+from texpipe.segmentation.lessons import Lessons
+from texpipe.segmentation.novelty import Cells, cells_of
+from texpipe.segmentation.settings import Budget
+from texpipe.segmentation.views import MOSAIC_SIDE, SIDE, VIEWS, Viewer
+from texpipe.segmentation.workers import Workers
+
+_ROWS_PER_STEP = 80  # Labelled pixels in the heads' table, for each step of their training.
+_STROKE_STEPS = 120
+_TRIAL_STEPS, _PLAIN_MISSES = 60, 0.22
+_REGIONS, _MOSAIC_VIEWS = 6, (0, 2, 1, 2, 6, 3)
+
+
+class Clues(NamedTuple):
+    """What the examples' classes depend on, and so must not be varied."""
+
+    direction: bool
+    light: bool
+    levels: bool  # Grey levels alone all but tell the classes, in every image.
+
+
+class Heads(NamedTuple):
+    by_expert: list[list[Head]]  # Each has one head without each fold, and last one with all labels.
+    clues: Clues
+    pasted_cells: list[Cells]  # Of the mosaics, if any.
+
+
+class _Rows(NamedTuple):
+    values: torch.Tensor
+    depths: list[int]
+    facts: np.ndarray  # (3, n): class, fold and view.
+
+    @classmethod
+    def of(cls, maps: Maps, places: np.ndarray, classes: np.ndarray, folds: np.ndarray, view: int) -> "_Rows":
+        facts = np.stack([classes, folds, np.full(len(classes), view)], dtype=np.int64)
+        return cls(values_at(maps, *maps[0].new_tensor(places.copy())), [each.shape[1] for each in maps], facts)
+
+
+class HeadFitting:
+    def __init__(self, lessons: Lessons, viewer: Viewer, budget: Budget, workers: Workers) -> None:
+        self.lessons, self.viewer, self.budget, self.workers = lessons, viewer, budget, workers
+        self.classes, self.counts, self.is_sparse = lessons.classes, lessons.counts, lessons.is_sparse
+        self.is_grey = viewer.features.levels.profile.channels == 1
+        self.rows = max(_ROWS_PER_STEP * budget.head_steps, 300 * self.classes)
+        self.pasted_cells: dict[int, Cells] = {}
+
+    def _rows_of_view(self, index: int, turn: int, views: int) -> _Rows:
+        """Pixels are drawn by the root of their class's share."""
+        window, random = self.lessons.windows[index], np.random.default_rng([self.viewer.seed, index, turn])
+        view = turn and 1 + (index * (views - 1) + turn - 1) % (self.budget.views - 1)
+        chances = self.rows / views / np.sqrt(self.counts) / np.sqrt(self.counts).sum()
+        positions = np.flatnonzero(window.labels >= 0)
+        positions = positions[random.random(len(positions)) < chances[window.labels.take(positions)]]
+        is_kept = self.viewer.keeps_all or (not view and index < len(self.lessons.checked))
+        maps, places = self.viewer.turned(window, view, np.array(divmod(positions, window.labels.shape[1])), is_kept)
+        return _Rows.of(maps, places, window.labels.take(positions), window.folds.take(positions), view)
+
+    def _rows_of_mosaic(self, number: int, count: int) -> _Rows:
+        random, view = np.random.default_rng([self.viewer.seed, number]), _MOSAIC_VIEWS[number % len(_MOSAIC_VIEWS)]
+        rounds = -(-count * _REGIONS // self.classes)  # The classes take turns, in ever new company.
+        order = np.random.default_rng(self.viewer.seed).random((rounds, self.classes)).argsort(axis=1).ravel()
+        classes = order[number * _REGIONS :][:_REGIONS]
+        shares = np.array([window.counts for window in self.lessons.windows]) / self.counts
+        windows = [self.lessons.windows[random.choice(len(shares), p=shares[:, each])] for each in classes]
+        maps, labels, folds = self.viewer.mosaic(windows, VIEWS[view], random)
+        self.pasted_cells[number] = Cells(number, *cells_of(maps, np.s_[0:MOSAIC_SIDE, 0:MOSAIC_SIDE], labels >= 0))
+        positions = random.permutation(np.flatnonzero(labels >= 0))[: self.rows // count]
+        return _Rows.of(
+            maps, np.array(divmod(positions, MOSAIC_SIDE)), labels.take(positions), folds.take(positions), view
+        )
+
+    def _table(self, share: float) -> tuple[Table, np.ndarray, np.ndarray]:
+        """The heads' examples, with each one's fold and view."""
+        if self.lessons.is_pasted:
+            count = max(min(4 * self.budget.views, self.budget.views * self.classes), 2 * self.classes)
+            jobs = [partial(self._rows_of_mosaic, number, count) for number in range(count)]
+        else:  # With many windows, each is seen in fewer ways.
+            views = int(
+                np.clip(
+                    self.budget.viewed * (0.7 if self.is_sparse else 1) * SIDE**2 / self.lessons.area,
+                    2,
+                    self.budget.views,
+                )
+            )
+            jobs = [
+                partial(self._rows_of_view, index, turn, views)
+                for index, turn in np.ndindex(len(self.lessons.windows), views)
+            ]
+        parts = self.workers.map(lambda job: job(), jobs, share)
+        values, (classes, folds, seen_in) = (
+            torch.cat([each.values for each in parts]),
+            np.hstack([each.facts for each in parts]),
+        )
+        return Table(values, torch.from_numpy(classes).to(values.device), parts[0].depths), folds, seen_in
+
+    def _train(self, table: Table, recipe: Recipe, is_shown: np.ndarray) -> HeadGroup:
+        shown = torch.from_numpy(is_shown).to(table.values.device)
+        group = HeadGroup(table, recipe, shown, self.classes, self.viewer.seed)
+        group.train(lambda: self.workers.advance(0))
+        return group
+
+    def _recipes(self, depths: list[int]) -> list[Recipe]:
+        """For the heads on tones, on the finest maps, and on all maps."""
+        # The pixels of a stroke are near copies, which longer training would learn by heart.
+        steps, is_dense = self.budget.head_steps, not self.is_sparse and not self.lessons.is_pasted
+        steps = min(steps, _STROKE_STEPS) if self.is_sparse else steps
+        width = max(self.budget.head_width, min(2 * self.classes, 128))
+        return [
+            Recipe([self.viewer.features.tones], width=16, steps=_STROKE_STEPS, rate=0.06),
+            Recipe(
+                depths[: 3 if is_dense else 2], width=32, steps=2 * steps if is_dense else _STROKE_STEPS, rate=0.025
+            ),
+            Recipe(depths, width, steps, rate=0.02, noise=1.4 if self.is_sparse else 0.5, dropped=0.2),
+        ]
+
+    def _clues(self, table: Table, folds: np.ndarray, is_turned: np.ndarray, is_relit: np.ndarray) -> Clues:
+        """A change is left out if heads that never saw it miss some class's held-out labels far less often."""
+        halves = np.where(folds == NEVER, NEVER, folds % 2)
+        ways = [np.ones(len(folds), bool), ~is_turned, ~is_relit]
+        is_shown = np.stack([way & (halves != half) for way in ways for half in (0, 1)])
+        rows = np.flatnonzero(~is_turned & ~is_relit & (halves != NEVER))
+        truth = table.classes.cpu().numpy()[rows]
+        counts = np.bincount(truth, minlength=self.classes).clip(1)
+
+        def misses(recipe: Recipe) -> list[np.ndarray]:
+            trial = self._train(table, recipe._replace(width=16, steps=_TRIAL_STEPS, noise=recipe.noise / 2), is_shown)
+            found = trial.predictions(rows).reshape(len(ways), 2, -1)[:, halves[rows], np.arange(len(rows))]
+            return [np.bincount(truth[own != truth], minlength=self.classes) / counts for own in found]
+
+        tones, wide = self.workers.map(misses, self._recipes(table.depths)[::2])
+        varied, *others = (min(pair, key=np.sum) for pair in zip(tones, wide, strict=True))
+        direction, light = (bool((varied - each).max() > 0.15 and each.sum() < 0.5 * varied.sum()) for each in others)
+        chance = 1 - 1 / self.classes
+        is_plain = bool(tones[2].mean() < _PLAIN_MISSES * chance)
+        is_all_tone = is_plain and bool(wide[0].mean() > chance / 2)
+        return Clues(direction, light or is_all_tone, is_plain and self.is_grey and self.lessons.split.kind == "images")
+
+    def run(self, share: float) -> Heads:
+        """`share` is its part of the whole fit."""
+        table, folds, seen_in = self._table(0.75 * share)
+        is_turned, is_relit = np.array([(view.is_turned, view.is_relit) for view in VIEWS])[seen_in].T
+        clues = self._clues(table, folds, is_turned, is_relit)
+        is_allowed = ~(is_turned & clues.direction) & ~(is_relit & clues.light)
+        is_shown = np.stack([is_allowed & (folds != fold) for fold in range(FOLDS + 1)])
+        # For the tones, grey levels count as they are, but hues drift.
+        rows = [is_shown & ~(is_relit & self.is_grey), is_shown & ~(is_relit & clues.levels), is_shown]
+        jobs = list(zip(self._recipes(table.depths), rows, strict=True))
+        # The slowest goes first.
+        trained = self.workers.map(lambda job: self._train(table, *job).heads(), jobs[::-1], 0.25 * share)
+        return Heads(trained[::-1], clues, [self.pasted_cells[number] for number in sorted(self.pasted_cells)])
