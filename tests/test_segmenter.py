@@ -111,6 +111,16 @@ def test_whole_examples_of_flat_tones_do_not_smooth_small_things_away():
     assert TextureSegmenter(steps=2).fit(examples, [0, 1]).score([image], [truth]) > 0.97
 
 
+def test_each_class_has_its_own_smallest_region():
+    (_, small), (_, large) = discs(0, radii=(1.5, 2.5)), discs(1, radii=(9, 14), count=8)
+    truth = np.where(large, 2, small)
+    image = np.take([40, 240, 140], truth).astype(np.uint8)
+    model = TextureSegmenter("fast").fit([image], [truth])
+    specks = np.full((64, 64), 40, np.uint8)
+    specks[10:14, 10:14], specks[40:44, 40:44] = 240, 140
+    assert np.unique(model.predict(specks)).tolist() == [0, 1] and model.min_region_[2] > 16 > model.min_region_[1]
+
+
 def test_two_rare_bright_classes_are_told_apart():
     (image, labels), (unseen, truth) = (discs(seed, (40, 170, 250), (4, 6), 8, 256, 4) for seed in (0, 1))
     found = TextureSegmenter(steps=30).fit([image], [labels]).predict(unseen)

@@ -175,8 +175,8 @@ def _choose_smoothing(
     return max(price for price, score in zip(_PRICES, scores, strict=True) if score >= max(scores) - tolerance)
 
 
-def _min_region(windows: Sequence[HeldOut], most: int) -> int:
-    """Half the size of the small ones among any class's labelled regions."""
+def _min_regions(windows: Sequence[HeldOut], count: int, most: int) -> np.ndarray:
+    """For each class, half the size of the small ones among its labelled regions."""
     sizes, classes = [], []
     for window in windows:
         regions = label(window.labels.clip(UNLABELLED), background=UNLABELLED)
@@ -186,7 +186,8 @@ def _min_region(windows: Sequence[HeldOut], most: int) -> int:
         sizes.append(size[own >= 0])
         classes.append(own[own >= 0])
     size, own = np.concatenate(sizes), np.concatenate(classes)
-    return int(min([most, *(np.quantile(size[own == each], 0.05) // 2 for each in np.unique(own))]))
+    small = [np.quantile(size[own == each], 0.05) // 2 if each in own else most for each in range(count)]
+    return np.minimum(small, most).astype(int)
 
 
 def _sharpness(scores: np.ndarray, truth: np.ndarray, shares: np.ndarray) -> float:
@@ -274,10 +275,11 @@ def calibrate(windows: Sequence[HeldOut], classes: int, are_textures: bool, work
     else:
         blend, shares = _with_areas(windows, blend, is_dense, workers)
     knows_sizes = blend.smoothing == FULL_SMOOTHING or (is_dense and not are_textures)
+    least = _min_regions(windows, classes, _LARGEST_MIN_REGION if knows_sizes else _MIN_REGION_FROM_STROKES)
     scores = _scores(windows, blend, workers)
     blend = blend._replace(
         sharpness=_sharpness(_at(scores, sample), truth, shares) if len(truth) else 1.0,
-        min_region=_min_region(windows, _LARGEST_MIN_REGION if knows_sizes else _MIN_REGION_FROM_STROKES),
+        min_region=least if is_dense else int(least.min()),  # A class's strokes do not show how small it gets.
     )
     found, misses, doubts = [], [], []
     for window, own in zip(windows, scores, strict=True):

@@ -43,7 +43,7 @@ class Blend(NamedTuple):
     offsets: np.ndarray
     sharpness: float = 1
     smoothing: float = 0
-    min_region: int = 0
+    min_region: int | np.ndarray = 0  # For all classes, or for each.
 
     def evidence(self, opinions: Sequence[torch.Tensor]) -> torch.Tensor:
         """Log probabilities (N, ...) from those of the experts, or of the first few."""

@@ -21,19 +21,20 @@ def _neighbours(regions: np.ndarray, count: int) -> list[set[int]]:
     return neighbours
 
 
-def refine(labels: np.ndarray, min_pixels: float) -> np.ndarray:
+def refine(labels: np.ndarray, min_pixels: float | np.ndarray) -> np.ndarray:
     """Give each 4-connected region under `min_pixels` the class of its largest neighbour, smallest first.
 
-    `labels` is (H, W) with classes from 0; pixels of -1 stay as they are.
+    `labels` is (H, W) with classes from 0; pixels of -1 stay as they are. `min_pixels` may be given by class.
     The paper's refinement (section 4.1) is 0.5 % of the image.
     """
     regions, last = label(labels, background=-1, connectivity=1, return_num=True)
     sizes = np.bincount(regions.ravel()).tolist()
     classes = np.zeros(last + 1, labels.dtype)
     classes[regions] = labels
+    least = (np.asarray(min_pixels)[classes] if np.ndim(min_pixels) else np.full(last + 1, min_pixels)).tolist()
     neighbours = _neighbours(regions, last + 1)
     absorbed = []
-    queue = [(size, region) for region, size in enumerate(sizes) if size < min_pixels]
+    queue = [(size, region) for region, size in enumerate(sizes) if size < least[region]]
     heapq.heapify(queue)
     while queue:
         size, region = heapq.heappop(queue)
@@ -51,18 +52,18 @@ def refine(labels: np.ndarray, min_pixels: float) -> np.ndarray:
             neighbours[part] = set()
             sizes[largest] += sizes[part]
             absorbed.append((part, largest))
-        if sizes[largest] < min_pixels:
+        if sizes[largest] < least[largest]:
             heapq.heappush(queue, (sizes[largest], largest))
     for part, largest in reversed(absorbed):
         classes[part] = classes[largest]
     return classes[regions]
 
 
-def refine_in_tiles(labels: np.ndarray, min_pixels: int) -> np.ndarray:
+def refine_in_tiles(labels: np.ndarray, min_pixels: int | np.ndarray) -> np.ndarray:
     """As `refine`, in bounded memory. A region that reaches across a tile's margin is too large to be removed."""
-    if min_pixels <= 1:
+    if (most := int(np.max(min_pixels))) <= 1:
         return labels
     refined = np.empty_like(labels)
-    for place, window, inner in tiles(labels.shape, max(_TILE, min_pixels), min_pixels):
+    for place, window, inner in tiles(labels.shape, max(_TILE, most), most):
         refined[place] = refine(labels[window], min_pixels)[inner]
     return refined

@@ -80,9 +80,10 @@ class TextureSegmenter(StoredModel, BaseEstimator):
         return SegmenterSettings.checked({name: getattr(self, name) for name in SegmenterSettings.model_fields})
 
     @property
-    def min_region_(self) -> int:
+    def min_region_(self) -> np.ndarray:
+        """By class."""
         given = self._settings().min_region
-        return self.committee_.blend.min_region if given is None else given
+        return np.broadcast_to(self.committee_.blend.min_region if given is None else given, len(self.classes_))
 
     @property
     def smoothing_(self) -> float:

@@ -45,7 +45,7 @@ class Budget(NamedTuple):
 BUDGETS = {
     "fast": Budget(views=4, windows=64, viewed=48, head_steps=200, head_width=32, networks=(0, 0), steps=(0, 0)),
     "standard": Budget(
-        views=8, windows=96, viewed=128, head_steps=700, head_width=48, networks=(2, 4), steps=(1000, 1200)
+        views=8, windows=96, viewed=128, head_steps=700, head_width=48, networks=(2, 4), steps=(900, 1100)
     ),
     "best": Budget(
         views=8, windows=256, viewed=320, head_steps=1200, head_width=64, networks=(4, 8), steps=(4800, 3600)
