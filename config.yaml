@@ -30,6 +30,10 @@ segment:
   slice_spacing: null  # With `pixel_size`: the distance between a stack's slices.
   unit: um
 
+defects:  # It takes truth, pixel_size and unit from `segment`.
+  false_alarm_rate: 0.05  # The share of good images that may be flagged.
+  pretrained: true  # false: no pretrained networks.
+
 # ---- The papers ----
 
 data:

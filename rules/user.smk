@@ -1,5 +1,5 @@
 # The workflow of the jobs on people's own images. The command checks their files and plans their steps, and each
-# kind of step is a rule here: describe, fit, evaluate, gather, train, label, judge and summarise.
+# kind of step is a rule here: describe, fit, evaluate, gather, train, label, judge, learn, examine and summarise.
 
 from pathlib import Path
 

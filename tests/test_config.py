@@ -20,7 +20,7 @@ LAYERS = [
     {"jobs"},
     {"papers"},
     {"report"},
-    {"classification", "segmentation", "defects"},
+    {"classification", "segmentation", "detection"},
     {"measurement"},
     {"descriptors", "curvelet", "backbones"},
     {"io"},

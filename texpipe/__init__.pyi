@@ -16,10 +16,12 @@ from .descriptors.mixer.pyramid import PyramidMixer as PyramidMixer
 from .descriptors.patterns import CLBP as CLBP
 from .descriptors.patterns import LPQ as LPQ
 from .descriptors.pretrained import Pretrained as Pretrained
+from .detection.detector import DefectDetector as DefectDetector
 from .io.examples import read_examples as read_examples
 from .io.images import open_image as open_image
 from .io.images import read_image as read_image
 from .jobs.api import classify as classify
+from .jobs.api import defects as defects
 from .jobs.api import features as features
 from .jobs.api import predict as predict
 from .jobs.api import segment as segment

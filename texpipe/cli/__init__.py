@@ -18,7 +18,16 @@ from texpipe.workflow.launcher import WorkflowError
 _INTERRUPTED = 130
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (jobs.classify, jobs.segment, paint.paint, jobs.predict, jobs.features, papers.demo, papers.reproduce):
+for command in (
+    jobs.classify,
+    jobs.segment,
+    paint.paint,
+    jobs.defects,
+    jobs.predict,
+    jobs.features,
+    papers.demo,
+    papers.reproduce,
+):
     app.command()(command)
 
 

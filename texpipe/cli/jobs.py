@@ -96,9 +96,31 @@ def segment(
     _run(context, lambda settings: commands.segment_job(examples, images or [], settings))
 
 
+def defects(
+    context: typer.Context,
+    examples: Annotated[Path, typer.Argument(metavar="GOOD", help="A folder or sheet of images without flaws.")],
+    images: Images,
+    output: Output = None,
+    false_alarm_rate: Annotated[
+        float | None, typer.Option(metavar="SHARE", help="Of good images that may be flagged (default: 0.05).")
+    ] = None,
+    truth: Annotated[
+        Path | None, typer.Option(metavar="FOLDER|SHEET", help="Masks of the flaws, or a sheet of good and defective.")
+    ] = None,
+    pixel_size: PixelSize = None,
+    unit: Unit = None,
+    margin: Margin = None,
+    mask: Mask = None,
+    assignments: Assignments = None,
+    config: ConfigFile = None,
+) -> None:
+    """Learn what is normal from good images, then find what is not."""
+    _run(context, lambda settings: commands.defects_job(examples, images, settings))
+
+
 def predict(
     context: typer.Context,
-    model: Annotated[Path, typer.Argument(help="A model.h5 from classify or segment.")],
+    model: Annotated[Path, typer.Argument(help="A model.h5 from classify, segment or defects.")],
     images: Images,
     output: Output = None,
     min_region: MinRegion = None,
@@ -116,7 +138,7 @@ def predict(
     assignments: Assignments = None,
     config: ConfigFile = None,
 ) -> None:
-    """Apply a saved model of either kind."""
+    """Apply a saved model of any kind."""
     _run(context, lambda settings: commands.predict_job(model, images, settings))
 
 

@@ -234,8 +234,14 @@ def lone_class(samples: Sequence[Sample]) -> list[str]:
 
 def true_labels(samples: Sequence[Sample], truth: Path, problems: list[str]) -> list[Sample]:
     """The samples with the label and group that a sheet or class folders give their path, or else their file name."""
+    return labelled_from(samples, find_examples(truth, problems, with_annotations=False), truth, problems)
+
+
+def labelled_from(
+    samples: Sequence[Sample], listed: Sequence[Sample], truth: Path, problems: list[str]
+) -> list[Sample]:
     known: dict[object, list[Sample]] = defaultdict(list)
-    for each in find_examples(truth, problems, with_annotations=False):
+    for each in listed:
         for key in (Path(each.path).resolve(), composed(Path(each.path).name).casefold()):
             known[key].append(each)
     labelled, names = [], Counter(composed(Path(sample.path).name).casefold() for sample in samples)

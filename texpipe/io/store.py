@@ -135,7 +135,8 @@ def open_h5(path: PathLike, *kinds: str) -> Iterator[h5py.File]:
             raise InputError(
                 f"{path} has format version {version}, and this texpipe reads up to {FORMAT_VERSION}. Upgrade texpipe."
             )
-        if (kind := file.attrs.get("kind")) not in (*kinds, "classifier", "segmenter", "features", "probabilities"):
+        kind = file.attrs.get("kind")
+        if kind not in (*kinds, "classifier", "segmenter", "detector", "features", "probabilities"):
             raise damaged(path, f"it is no texpipe {' or '.join(kinds)} file")
         if kind not in kinds:
             raise InputError(f"{path} is a {kind} file; a texpipe {' or '.join(kinds)} file is needed.")

@@ -11,10 +11,10 @@ from typing import Any
 
 from texpipe.core.errors import InputError
 from texpipe.io.store import PathLike
-from texpipe.jobs.commands import classify_job, features_job, predict_job, segment_job
+from texpipe.jobs.commands import classify_job, defects_job, features_job, predict_job, segment_job
 from texpipe.jobs.config import JobConfig
 from texpipe.jobs.models import model_kind
-from texpipe.jobs.results import Classification, Features, ModelResult, Segmentation
+from texpipe.jobs.results import Classification, Defects, Features, ModelResult, Segmentation
 from texpipe.jobs.runner import Job, run
 
 Paths = PathLike | Iterable[PathLike]
@@ -56,7 +56,15 @@ def segment(examples: PathLike, images: Paths = (), out: PathLike | None = None,
     return Segmentation(*done, done[0] / "model.h5", settings.get("device", "auto"))
 
 
-def predict(model: Any, images: Paths, out: PathLike | None = None, **settings: Any) -> Classification | Segmentation:
+def defects(good: PathLike, images: Paths, out: PathLike | None = None, **settings: Any) -> Defects:
+    """Learn what is normal from a folder or sheet of good images, and find the flaws in others."""
+    done = _run(lambda config: defects_job(_path(good), _paths(images), config), out, settings)
+    return Defects(*done, done[0] / "model.h5", settings.get("device", "auto"))
+
+
+def predict(
+    model: Any, images: Paths, out: PathLike | None = None, **settings: Any
+) -> Classification | Segmentation | Defects:
     """Apply a model: a path, a fitted estimator, or an earlier job's result."""
     kept = TemporaryDirectory(prefix="texpipe-")
     if is_saved := isinstance(model, ModelResult | str | os.PathLike):
@@ -70,7 +78,9 @@ def predict(model: Any, images: Paths, out: PathLike | None = None, **settings: 
         return job if is_saved else job._replace(roots=job.roots[1:])
 
     folder, summary, scratch = _run(make, out, settings)
-    kind = Segmentation if model_kind(path) == "segmenter" else Classification
+    kind = (
+        Segmentation if (name := model_kind(path)) == "segmenter" else Defects if name == "detector" else Classification
+    )
     return kind(folder, summary, (scratch, kept, model), path.absolute(), settings.get("device", "auto"))
 
 

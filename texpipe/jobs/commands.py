@@ -82,15 +82,46 @@ def segment_job(root: Path, roots: Sequence[Path], config: JobConfig) -> Job:
     return Job(f"segment {root.resolve()}", [root, *roots], samples, [sheet] if sheet else [], problems, products, plan)
 
 
+def _inspected(samples: list[Sample], config: JobConfig, problems: list[str]) -> tuple[list[Sample], list[str]]:
+    """The images for a defect detector, and the files that it writes."""
+    from texpipe.jobs.defects_truth import with_truth
+
+    samples = with_truth(samples, Path(config.segment.truth), problems) if config.segment.truth else samples
+    names = [name for stem in output_stems(samples) for name in (f"maps/{stem}.tif", f"overlays/{stem}.png")]
+    return samples, [*names, "defects.csv", "flaws.csv", "metrics.json", "report.html"]
+
+
+def defects_job(root: Path, roots: Sequence[Path], config: JobConfig) -> Job:
+    from texpipe.jobs.defects_truth import DEFECTIVE, verdict_of
+
+    problems: list[str] = []
+    good = _targets([root], config, problems)
+    problems += [
+        f"{sample.name}: it is among the good images, but listed as {sample.label}. Remove it."
+        for sample in good
+        if verdict_of(sample.label) == DEFECTIVE
+    ]
+    good = with_masks(good, config.region.mask, problems, cut_outs=len(good))
+    samples = with_masks(_targets(roots, config, problems), config.region.mask, problems)
+    samples, products = _inspected(samples, config, problems)
+    if not (good and samples) and not problems:
+        raise InputError("Name some good images, and some to inspect.")
+    plan = _planner("defects:plan_defects", good, samples, config, problems)
+    products += ["model.h5", "good.csv"]
+    return Job(f"defects {root.resolve()}", [root, *roots], good + samples, [], problems, products, plan)
+
+
 def predict_job(model: Path, roots: Sequence[Path], config: JobConfig) -> Job:
     problems: list[str] = []
-    is_segmenter, truth = model_kind(model) == "segmenter", config.segment.truth
+    kind, truth = model_kind(model), config.segment.truth
     samples = with_masks(_targets(roots, config, problems), config.region.mask, problems)
-    if is_segmenter:
+    if kind == "segmenter":
         samples = _with_truth_maps(samples, truth, problems)
         module, products = "label_plan", _segmentation_files(samples, config)
     elif config.segment.probabilities or config.segment.objects or config.segment.outlines:
-        raise InputError(f"{model} is a classifier, and --probabilities, --objects and --outlines are for segmenters.")
+        raise InputError(f"{model} is a {kind}, and --probabilities, --objects and --outlines are for segmenters.")
+    elif kind == "detector":
+        module, (samples, products) = "defects", _inspected(samples, config, problems)
     else:
         samples = true_labels(samples, Path(truth), problems) if truth else samples
         module, products = "judging", ["predictions.csv", "report.html", *(["metrics.json"] if truth else [])]

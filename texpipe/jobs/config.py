@@ -11,12 +11,13 @@ from texpipe.core.arrays import Margin
 from texpipe.core.device import DEVICE_PATTERN
 from texpipe.core.errors import InputError
 from texpipe.core.settings import Settings, check_choice
+from texpipe.detection.settings import DetectorSettings
 from texpipe.io.classes import UNLABELLED_PATTERN
 from texpipe.io.regions import Treatment
 from texpipe.io.units import PixelSize
 from texpipe.segmentation.settings import SegmenterSettings
 
-SECTIONS = ("region", "classify", "segment")
+SECTIONS = ("region", "classify", "segment", "defects")
 
 
 def _as_margin(value: Any) -> Any:
@@ -52,6 +53,7 @@ class JobConfig(Settings):
     region: Region = Region()
     classify: ClassifierSettings = ClassifierSettings()
     segment: Segment = Segment()
+    defects: DetectorSettings = DetectorSettings()
 
     def treatment(self, model: Any = None) -> Treatment:
         """For a model, new images lose what its examples lost, unless a margin or mask is given."""

@@ -1,4 +1,4 @@
-"""Loading a saved model of either kind, or a feature file."""
+"""Loading a saved model of any kind, or a feature file."""
 
 import pkgutil
 from typing import Any
@@ -13,6 +13,7 @@ from texpipe.io.store import PathLike, load_h5, open_h5
 _KINDS = {
     "classifier": "texpipe.classification.classifier:TextureClassifier",
     "segmenter": "texpipe.segmentation.segmenter:TextureSegmenter",
+    "detector": "texpipe.detection.detector:DefectDetector",
 }
 
 
@@ -22,7 +23,7 @@ def model_kind(path: PathLike) -> str:
 
 
 def load(path: PathLike, device: str = "auto") -> Any:
-    """Open a `TextureClassifier` or `TextureSegmenter`. The file holds numbers and text alone, so no code is run."""
+    """Open a classifier, a segmenter or a defect detector. The file holds numbers and text alone, so no code is run."""
     kind = model_kind(path)
     arrays, settings = load_h5(path, kind)
     try:

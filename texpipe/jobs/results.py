@@ -94,6 +94,24 @@ class Segmentation(ModelResult):
         return signed(open_image(self.folder / self.areas["labels"].unique()[image])[...])
 
 
+class Defects(ModelResult):
+    @cached_property
+    def defects(self) -> "DataFrame":
+        return read_table(self.folder / "defects.csv")
+
+    @cached_property
+    def flaws(self) -> "DataFrame":
+        return read_table(self.folder / "flaws.csv")
+
+    @cached_property
+    def good(self) -> "DataFrame | None":
+        return self._table("good")
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        return read_json(self.folder / "metrics.json")
+
+
 class Features(Result):
     @cached_property
     def features(self) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""Finding flaws from good examples alone."""

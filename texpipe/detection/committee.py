@@ -1,0 +1,169 @@
+"""Scoring cells. Each member was fitted without one fold of the good images, so their scores can be held out.
+
+A member adds two opinions: a small network's, which has learned to tell good cells from made-up flaws, and the
+distance from a Gaussian of the good cells, which also answers to what no made-up flaw was like.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from texpipe.backbones.linear import linear
+from texpipe.detection.features import Maps, box_mean, on_cells
+from texpipe.io.store import under_prefix, with_prefix
+
+_WIDTH, _STEPS, _RATE, _DECAY = 64, 300, 4e-3, 0.05
+_FLAWED_ROWS, _GOOD_ROWS, _ROUND = 160, 320, 50  # In a batch; and the steps between searches for hard good cells.
+_RIDGE = 0.01
+_DISTANCE_WEIGHTS = (0.2, 0.3)  # In the own features and in the pretrained ones, where the small network has 1.
+_AROUND, _AROUND_WEIGHT = 9, 0.3  # Cells, over which a wide faint flaw adds up.
+_BLOCK = 4096
+
+
+class Rows(NamedTuple):
+    """Cells to learn from."""
+
+    values: torch.Tensor  # (n, features), in half precision.
+    images: torch.Tensor  # (n,) The good image that each comes from.
+
+    @classmethod
+    def join(cls, parts: Sequence[tuple[int, torch.Tensor]]) -> Self:
+        images = [torch.full((len(values),), image) for image, values in parts]
+        return cls(torch.cat([values for _, values in parts]), torch.cat(images))
+
+    def without(self, images: np.ndarray) -> Self:
+        kept = ~torch.isin(self.images, torch.as_tensor(images))
+        return self if kept.all() else type(self)(self.values[kept], self.images[kept])
+
+
+def usual_parts(maps: Maps) -> list[torch.Tensor]:
+    """The features (D, h, w) that each have a Gaussian: the own, and the network's latest."""
+    return [box_mean(part, 3, 3) for part in (maps.parts[0], *maps.parts[1:][-1:])]
+
+
+def _logits(rows: torch.Tensor, first: torch.Tensor, bias: torch.Tensor, last: torch.Tensor) -> torch.Tensor:
+    """(n, members)"""
+    hidden = linear(rows, first, bias).relu().unflatten(1, (len(last), _WIDTH))
+    return (hidden * last[:, 1:]).sum(2) + last[:, 0]
+
+
+@torch.enable_grad()
+def _train(
+    good: Rows, flawed: Rows, is_seen: torch.Tensor, centre: torch.Tensor, scale: torch.Tensor, seed: int
+) -> list[torch.Tensor]:
+    """All members at once, each blind to the images that it has not seen (images, members)."""
+    random, members = torch.Generator().manual_seed(seed), is_seen.shape[1]
+    shapes = (members * _WIDTH, len(centre)), (members * _WIDTH,), (members, 1 + _WIDTH)
+    weights = [(torch.randn(shape, generator=random) / (3 * shape[-1]) ** 0.5).requires_grad_() for shape in shapes]
+    means, squares = ([torch.zeros_like(each) for each in weights] for _ in range(2))
+    targets = (torch.arange(_FLAWED_ROWS + _GOOD_ROWS) < _FLAWED_ROWS).float()[:, None].expand(-1, members)
+    chances = torch.ones(len(good.values))
+    for step in range(_STEPS):
+        if step and not step % _ROUND:  # False alarms come from the few good cells that look like flaws.
+            with torch.no_grad():
+                logits = torch.cat([_logits((each - centre) / scale, *weights) for each in good.values.split(_BLOCK)])
+            doubts = (logits.sigmoid() * is_seen[good.images]).mean(1) + 1e-9
+            chances = 1 + doubts / doubts.mean()
+        if not step % _ROUND:
+            batches = torch.multinomial(chances, _ROUND * _GOOD_ROWS, True, generator=random).view(_ROUND, -1)
+        bad, fine = torch.randint(len(flawed.values), (_FLAWED_ROWS,), generator=random), batches[step % _ROUND]
+        rows = (torch.cat([flawed.values[bad], good.values[fine]]) - centre) / scale
+        counted = is_seen[torch.cat([flawed.images[bad], good.images[fine]])]
+        loss = functional.binary_cross_entropy_with_logits(_logits(rows, *weights), targets, counted)
+        # AdamW, written out, since torch.optim takes a second or two to import.
+        rate, slopes = _RATE * (1 - step / _STEPS), torch.autograd.grad(loss, weights)
+        for weight, slope, mean, square in zip(weights, slopes, means, squares, strict=True):
+            mean.lerp_(slope, 0.1 / (1 - 0.9 ** (step + 1)))
+            square.lerp_(slope.square(), 0.001 / (1 - 0.999 ** (step + 1)))
+            weight.data.mul_(1 - rate * _DECAY).addcdiv_(mean, square.sqrt() + 1e-8, value=-rate)
+    return [each.detach() for each in weights]
+
+
+def _standard(opinion: Callable[[torch.Tensor], torch.Tensor], rows: Rows, folds: np.ndarray) -> torch.Tensor:
+    """The median of an opinion on held-out good cells, and the way from there to their top percentile."""
+    values = torch.cat([opinion(each.float()) for each in rows.values.split(_BLOCK)])
+    held_out = values[torch.arange(len(values)), torch.from_numpy(folds)[rows.images]]
+    middle, high = held_out.quantile(torch.tensor([0.5, 0.99]))
+    return torch.stack([middle, (high - middle).clamp(min=0.5)])
+
+
+class _Heads(NamedTuple):
+    centre: torch.Tensor  # (features,)
+    scale: torch.Tensor
+    first: torch.Tensor  # (members * width, features)
+    bias: torch.Tensor
+    last: torch.Tensor  # (members, 1 + width)
+
+    @classmethod
+    def fit(cls, good: Rows, flawed: Rows, is_seen: torch.Tensor, seed: int) -> Self:
+        sample = good.values[:: -(-len(good.values) // (2 * _BLOCK))].float()
+        centre, scale = sample.mean(0), sample.std(0)
+        scale += 0.3 * scale.quantile(0.02) + 1e-3
+        return cls(centre, scale, *_train(good, flawed, is_seen, centre, scale, seed))
+
+    def __call__(self, rows: torch.Tensor) -> torch.Tensor:
+        return _logits((rows - self.centre) / self.scale, self.first, self.bias, self.last)
+
+
+class _Gaussians(NamedTuple):
+    whitening: torch.Tensor  # (members * D, D)
+    offsets: torch.Tensor  # (members, D)
+
+    @classmethod
+    def fit(cls, usual: Rows, is_seen: torch.Tensor) -> Self:
+        matrices, offsets = [], []
+        for seen in is_seen.T:
+            rows = usual.values[seen[usual.images] > 0].float()
+            rows -= (centre := rows.mean(0))
+            variances, axes = torch.linalg.eigh((rows.T @ rows).double() / len(rows))
+            matrices.append((axes / (variances.clamp(min=0) + _RIDGE * variances.mean() + 1e-6).sqrt()).T.float())
+            offsets.append(-matrices[-1] @ centre)
+        return cls(torch.cat(matrices), torch.stack(offsets))
+
+    def __call__(self, rows: torch.Tensor) -> torch.Tensor:
+        return linear(rows, self.whitening, self.offsets.flatten()).unflatten(1, self.offsets.shape).norm(dim=2)
+
+
+class Committee(NamedTuple):
+    """Each opinion takes rows (n, features), and gives (n, members)."""
+
+    heads: _Heads
+    gaussians: list[_Gaussians]
+    standards: torch.Tensor  # (opinions, 2)
+
+    @classmethod
+    def fit(cls, good: Rows, flawed: Rows, usual: Sequence[Rows], folds: np.ndarray, seed: int) -> Self:
+        """`folds` has each image's. A member whose fold is all that there is holds nothing out."""
+        is_seen = torch.from_numpy(folds[:, None] != np.arange(folds.max() + 1))
+        is_seen = (is_seen | ~is_seen.any(0)).float()
+        heads, gaussians = _Heads.fit(good, flawed, is_seen, seed), [_Gaussians.fit(rows, is_seen) for rows in usual]
+        pairs = zip([heads, *gaussians], [good, *usual], strict=True)
+        return cls(heads, gaussians, torch.stack([_standard(opinion, rows, folds) for opinion, rows in pairs]))
+
+    def heat(self, maps: Maps, rows: torch.Tensor, member: int | None = None) -> np.ndarray:
+        """Of each cell (h, w), by one member or by all. About half of the good cells are below 0, and few above 1."""
+        chosen = slice(None) if member is None else slice(member, member + 1)
+        suspicion = self.heads(rows)[:, chosen].mean(1).view(1, *maps.grid)
+        opinions = [suspicion.lerp(box_mean(suspicion, _AROUND, _AROUND), _AROUND_WEIGHT)]
+        for gaussian, part in zip(self.gaussians, usual_parts(maps), strict=True):
+            distances = gaussian(part.flatten(1).T)[:, chosen].mean(1).view(1, *part.shape[1:])
+            opinions.append(on_cells(distances, maps.grid))
+        terms = zip(opinions, self.standards, (1, *_DISTANCE_WEIGHTS), strict=False)
+        return torch.cat([weight * (each - middle) / spread for each, (middle, spread), weight in terms]).sum(0).numpy()
+
+    def arrays(self) -> dict[str, Any]:
+        tensors = {"standards": self.standards} | with_prefix("heads", self.heads._asdict())
+        for index, gaussian in enumerate(self.gaussians):
+            tensors |= with_prefix(f"gaussians{index}", gaussian._asdict())
+        return {name: each.numpy() for name, each in tensors.items()}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        def tensors(prefix: str) -> dict[str, torch.Tensor]:
+            return {name: torch.from_numpy(each) for name, each in under_prefix(prefix, arrays).items()}
+
+        gaussians = [_Gaussians(**tensors(f"gaussians{index}")) for index in range(len(arrays["standards"]) - 1)]
+        return cls(_Heads(**tensors("heads")), gaussians, torch.from_numpy(arrays["standards"]))

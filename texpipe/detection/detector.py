@@ -1,0 +1,275 @@
+"""The defect detector."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from texpipe.backbones import DINOV2
+from texpipe.backbones.dinov2 import Dinov2
+from texpipe.backbones.weights import NotAtHand, Weights
+from texpipe.classification.duplicates import Likeness, find_sources
+from texpipe.core.arrays import Batch, as_batch, as_image, as_masks
+from texpipe.core.device import resolve_device
+from texpipe.core.errors import InputError
+from texpipe.core.intensity import MIN_SIDE, Facts, Profile, bounding_box, training_profile
+from texpipe.core.progress import progress_bar
+from texpipe.core.tiling import tiles
+from texpipe.descriptors.base import Masks
+from texpipe.detection.committee import Committee
+from texpipe.detection.features import BLOCKS, Maps
+from texpipe.detection.lessons import MOST_IMAGES, Gallery, Lessons
+from texpipe.detection.settings import DetectorSettings
+from texpipe.detection.threshold import Threshold, choose_threshold, suspects_among, tail_of
+from texpipe.detection.viewer import View, Viewer, centres
+from texpipe.io.store import under_prefix, with_prefix
+from texpipe.io.stored import State, StoredModel
+
+_DEFAULTS = DetectorSettings()
+_FOLDS = 5
+
+Masked = tuple[np.ndarray, np.ndarray | None]
+
+
+class Finding(NamedTuple):
+    score: float
+    heat: np.ndarray  # (H, W), whose highest value is the score.
+    worst: np.ndarray  # The patch around that value.
+    nearest: np.ndarray  # The good patch that is most like it.
+
+
+class _Scored(NamedTuple):
+    cells: np.ndarray  # (h, w), -inf where left out.
+    row: torch.Tensor  # The features of the highest.
+
+
+def _view(image: np.ndarray, mask: np.ndarray | None, facts: Facts | None = None) -> View:
+    box, level = bounding_box(mask), (facts or Facts.of(image, mask)).level
+    return View(image[box], None if mask is None or mask[box].all() else mask[box], level)
+
+
+def _between_centres(cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """Linear interpolation, in which each cell's own value stands at its centre."""
+    for length in shape[1::-1]:
+        places = np.interp(np.arange(length), centres(length), np.arange(cells.shape[1]))
+        before, lines = places.astype(int), np.ascontiguousarray(cells.T)
+        cells = np.diff(lines, axis=0, append=lines[-1:])[before]
+        cells *= (places - before).astype(np.float32)[:, None]
+        cells += lines[before]
+    return cells
+
+
+def _halves(cells: np.ndarray) -> list[float]:
+    return [half.max() for half in np.array_split(cells, 2, axis=int(np.argmax(cells.shape)))]
+
+
+class DefectDetector(StoredModel, BaseEstimator):
+    """Learns what is normal from good images alone, and finds the flaws in others.
+
+    Parameters
+    ----------
+    false_alarm_rate : the share of good images that may be flagged
+    pretrained : whether to use DINOv2. If its weights are not at hand, the detector says so in `notice_`.
+
+    Attributes
+    ----------
+    threshold_ : its `rate` and `interval` are the false alarms that the good images support
+    held_out_scores_ : each good image's score, by a model that was fitted without its source
+    suspects_ : the indices of good images that seem to have a flaw, and were left out
+    """
+
+    kind = "detector"
+
+    def __init__(
+        self,
+        false_alarm_rate: float = _DEFAULTS.false_alarm_rate,
+        pretrained: bool = _DEFAULTS.pretrained,
+        random_state: int = 0,
+        device: str = "auto",
+    ) -> None:
+        self.false_alarm_rate = false_alarm_rate
+        self.pretrained = pretrained
+        self.random_state = random_state
+        self.device = device
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        return tags
+
+    @property
+    def profile_(self) -> Profile:
+        return self.viewer_.profile
+
+    def fit(self, images: Batch, y: None = None, groups: ArrayLike | None = None, masks: Masks = None) -> Self:
+        """`groups` names each image's source, such as its part or roll. Copies and overlaps are found unaided."""
+        if y is not None and np.any(np.asarray(y, object)):
+            raise InputError("A detector takes good images alone, and no labels. Pass groups and masks by name.")
+        pairs = list(zip(as_batch(images), as_masks(masks, images), strict=True))
+        given = np.full(len(pairs), "") if groups is None else np.asarray(groups, object)
+        if given.shape != (len(pairs),):
+            raise InputError(f"There are {len(pairs)} images, and each needs one group if any has.")
+        return self.fit_reading(pairs.__getitem__, given.tolist())
+
+    def _network(self) -> Dinov2 | None:
+        try:
+            weights = Weights.load(DINOV2)
+        except NotAtHand as error:
+            self.notice_ = f"{error} The detector uses only its own features, which is usually less accurate."
+            return None
+        shortened = Dinov2(replace(weights, config=weights.config | {"num_hidden_layers": max(BLOCKS)}))
+        return Dinov2(shortened.weights.compact())
+
+    def fit_reading(self, read: Callable[[int], Masked], groups: Sequence[Any]) -> Self:
+        """`fit` for checked images (H, W, C) with their masks, which are read one at a time, as they are needed."""
+        settings = DetectorSettings.checked({name: getattr(self, name) for name in DetectorSettings.model_fields})
+        self._forget_examples()
+        facts, likenesses = [], []
+        for image, mask in map(read, range(len(groups))):
+            facts.append(Facts.of(image, mask))
+            likenesses.append(Likeness.of(image, mask, facts[-1].channels == 1))
+        profile, network = training_profile(facts), self._network() if settings.pretrained else None
+        self.viewer_ = Viewer.suited(profile, facts, [each.pixels for each in likenesses], network)
+        sources = find_sources(np.zeros(len(facts), int), groups, likenesses)[0]
+        areas = np.array([each.height * each.width for each in facts])
+        if len(facts) > 1:
+            units = sources if sources.any() else np.arange(len(facts))
+            scores, tail, self.suspects_ = self._learn(lambda at: _view(*read(at), facts[at]), units, areas)
+            threshold = choose_threshold(
+                scores, units, self.suspects_, settings.false_alarm_rate, tail, int(areas.max())
+            )
+        else:  # Parts of the one image stand in for others.
+            image, mask, level = _view(*read(0), facts[0])
+            places = [
+                tile.place
+                for tile in tiles(image.shape, max(max(image.shape[:2]) // 2 + 1, 2 * MIN_SIDE), remainder="even")
+            ]
+            parts = [View(image[at], None if mask is None else mask[at], level) for at in places]
+            parts = [part for part in parts if part.mask is None or part.mask.any()]
+            units, areas = np.arange(len(parts)), np.array([part.image[..., 0].size for part in parts])
+            scores, tail, self.suspects_ = self._learn(parts.__getitem__, units, areas)
+            threshold = choose_threshold(
+                scores, units, self.suspects_, settings.false_alarm_rate, tail, int(areas.max())
+            )
+            scores = scores.max(keepdims=True)
+        self.threshold_ = threshold if sources.any() else threshold._replace(rate=0.5, interval=(0.0, 1.0), sources=1)
+        self.held_out_scores_ = scores - threshold.value
+        return self
+
+    def _learn(
+        self, view_of: Callable[[int], View], sources: np.ndarray, areas: np.ndarray
+    ) -> tuple[np.ndarray, float, np.ndarray]:
+        """Fit the committee. Returns the images' held-out scores, the tail of their law, and the suspects."""
+        seed, device = self.random_state, resolve_device(self.device)
+        random = np.random.default_rng(seed)
+        folds = random.permutation(sources.max() + 1)[sources] % _FOLDS
+        # Every fold has its share of the images that are learned from.
+        turns = (
+            np.array([np.count_nonzero(folds[:at] == fold) for at, fold in enumerate(folds)])
+            / np.bincount(folds)[folds]
+        )
+        order = np.argsort(np.where(turns, random.random(len(folds)), -1))
+        taught = np.sort(order[:MOST_IMAGES])
+        lessons = Lessons.gather(self.viewer_, view_of, taught.tolist(), int(areas[taught].sum()), device, seed)
+
+        def held_out(suspects: np.ndarray) -> np.ndarray:
+            good, flawed, *usual = (rows.without(suspects) for rows in (lessons.good, lessons.flawed, *lessons.usual))
+            self.committee_ = Committee.fit(good, flawed, usual, folds, seed)
+            with progress_bar() as bar:
+                images = bar.track(range(len(folds)), description="holding out")
+                return np.array(
+                    [_halves(self._score(view_of(at), folds[at], lessons.known, at).cells) for at in images], float
+                )
+
+        halves = held_out(np.empty(0, int))
+        suspects = suspects_among(halves.max(axis=1), tail_of(halves))
+        if len(np.unique(np.delete(folds, suspects))) < 2:  # No other source vouches against them.
+            suspects = suspects[:0]
+        if len(suspects):
+            halves = held_out(suspects)
+        self.gallery_ = lessons.gallery(suspects)
+        return halves.max(axis=1), tail_of(halves), suspects
+
+    def _score(
+        self, view: View, member: int | None = None, known: Mapping[tuple[int, int], Maps] = {}, image: int = 0
+    ) -> _Scored:
+        kept, device = view.kept_cells(), resolve_device(self.device)
+        cells, highest, row = np.full(kept.shape, -np.inf, np.float32), -np.inf, torch.empty(0)
+        for number, tile in enumerate(view.tiles()):
+            maps = known.get((image, number)) or self.viewer_.maps(view, tile, device)
+            rows, heat = maps.rows(), np.full(maps.grid, -np.inf, np.float32)
+            heat[tile.inner] = np.where(kept[tile.place], self.committee_.heat(maps, rows, member)[tile.inner], -np.inf)
+            cells[tile.place] = heat[tile.inner]
+            if heat.max() > highest:
+                highest, row = heat.max(), rows[heat.argmax()].clone()
+        return _Scored(cells, row)
+
+    def _above_threshold(self, view: View) -> _Scored:
+        cells, row = self._score(view)
+        return _Scored(cells - np.float32(self.threshold_.at(view.image[..., 0].size)), row)
+
+    def examine(self, image: np.ndarray, mask: np.ndarray | None) -> Finding:
+        """For a checked image (H, W, C) and its mask."""
+        cells, row = self._above_threshold(view := _view(image, mask))
+        lowest = min(cells[np.isfinite(cells)].min(), np.float32(0))
+        heat = _between_centres(cells.clip(lowest), view.image.shape)
+        if mask is not None:
+            heat, inside = np.full(mask.shape, lowest, np.float32), heat
+            heat[bounding_box(mask)] = np.where(mask[bounding_box(mask)], inside, lowest)
+        distances = ((torch.from_numpy(self.gallery_.rows) - row) / self.committee_.heads.scale).norm(dim=1)
+        worst = self.viewer_.patch(view, divmod(int(cells.argmax()), cells.shape[1]))
+        return Finding(float(cells.max()), heat, worst, self.gallery_.patches[distances.argmin()])
+
+    def _checked(self, images: Batch, masks: Masks) -> list[Masked]:
+        check_is_fitted(self)
+        pairs = list(zip(as_batch(images), self._kept(images, masks), strict=True))
+        self.profile_.check([Facts.of(*pair) for pair in pairs])
+        return pairs
+
+    def decision_function(self, images: Batch, masks: Masks = None) -> np.ndarray:
+        """Each image's score (n,), which is above 0 for a defect."""
+        return np.array(
+            [self._above_threshold(_view(*pair)).cells.max() for pair in self._checked(images, masks)], float
+        )
+
+    def predict(self, images: Batch, masks: Masks = None) -> np.ndarray:
+        """Whether each image is defective."""
+        return self.decision_function(images, masks) > 0
+
+    def defect_map(self, image: np.ndarray, mask: np.ndarray | None = None) -> np.ndarray:
+        """The heat (H, W), which is above 0 on a flaw. Pixels that are left out have its lowest value."""
+        as_image(image)
+        return self.examine(*self._checked([image], [mask])[0]).heat
+
+    def _state(self) -> State:
+        check_is_fitted(self)
+        profile, levels, colours, network = self.viewer_
+        arrays = with_prefix("committee", self.committee_.arrays()) | with_prefix("gallery", self.gallery_._asdict())
+        arrays |= with_prefix("network", network.weights.arrays() if network else {})
+        settings = {name: value for name, value in self.get_params().items() if name != "device"}
+        return arrays | {"held_out_scores": self.held_out_scores_}, {
+            "settings": settings,
+            "profile": profile._asdict(),
+            "levels": levels,
+            "colours": colours,
+            "threshold": self.threshold_._asdict(),
+            "suspects": self.suspects_.tolist(),
+        }
+
+    @classmethod
+    def _from_state(cls, arrays: Mapping[str, Any], settings: Mapping[str, Any], device: str) -> Self:
+        model, weights = cls(**settings["settings"], device=device), under_prefix("network", arrays)
+        network = Dinov2(Weights.from_arrays(weights)) if weights else None
+        model.viewer_ = Viewer(Profile(**settings["profile"]), tuple(settings["levels"]), settings["colours"], network)
+        model.committee_ = Committee.from_arrays(under_prefix("committee", arrays))
+        model.gallery_ = Gallery(**under_prefix("gallery", arrays))
+        model.threshold_ = Threshold(**settings["threshold"] | {"interval": tuple(settings["threshold"]["interval"])})
+        model.held_out_scores_, model.suspects_ = arrays["held_out_scores"], np.array(settings["suspects"], int)
+        return model

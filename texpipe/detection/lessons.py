@@ -1,0 +1,97 @@
+"""What a detector learns from: a sample of the good images' cells, and of flaws made up on them, of bounded size."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch.nn import functional
+
+from texpipe.core.progress import progress_bar
+from texpipe.detection.committee import Rows, usual_parts
+from texpipe.detection.features import CELL, Maps, describe
+from texpipe.detection.flaws import with_flaws
+from texpipe.detection.viewer import View, Viewer
+
+MOST_IMAGES = 160
+_GOOD_TILES, _GOOD_ROWS = 128, 24_000
+_CROPS, _FEWEST_CROPS, _CROP = 132, 48, 224
+_CROPS_TO_AN_AREA = 3
+_ROWS_TO_A_CROP = 120
+_GALLERY, _CELLS_TO_A_PATCH = 768, 36
+_TOUCHED = 0.1  # The share of a cell that makes it flawed.
+
+
+class Gallery(NamedTuple):
+    """Good patches to show beside a flaw."""
+
+    patches: np.ndarray  # (n, side, side, 1 or 3)
+    rows: np.ndarray  # (n, features)
+
+
+def _some(values: torch.Tensor, count: int, random: np.random.Generator) -> torch.Tensor:
+    return values[random.permutation(len(values))[:count]].half()
+
+
+def _kept_rows(part: torch.Tensor, kept: torch.Tensor) -> torch.Tensor:
+    return part.flatten(1).T[functional.adaptive_max_pool2d(kept[None].float(), part.shape[1:]).flatten() > 0]
+
+
+def _flawed_crop(viewer: Viewer, view: View, device: str, random: np.random.Generator) -> list[torch.Tensor]:
+    """The rows of its flawed cells, and of those well clear of them."""
+    kept = np.argwhere(view.kept_cells())
+    centre, window = CELL * kept[random.integers(len(kept))] + random.integers(CELL, size=2), []
+    for middle, length in zip(centre.tolist(), view.image.shape, strict=False):
+        side = min(_CROP, max(length // CELL - 1, 2) * CELL)
+        start = max(min(middle - side // 2, length - side), 0)
+        window.append(slice(start, start + side))
+    rgb, is_flaw = with_flaws(viewer.rgb(view, (window[0], window[1])), viewer.profile.channels == 1, random)
+    rows = describe(rgb, viewer.network, device).rows()
+    shares = functional.avg_pool2d(torch.from_numpy(is_flaw)[None].float(), CELL, ceil_mode=True)[0].numpy()
+    parts = shares >= min(_TOUCHED, shares.max()), ndimage.maximum_filter(shares, 3) == 0
+    return [_some(rows[torch.from_numpy(part.ravel())], _ROWS_TO_A_CROP, random) for part in parts]
+
+
+class Lessons(NamedTuple):
+    good: Rows
+    flawed: Rows
+    usual: list[Rows]
+    shown: Rows
+    patches: np.ndarray  # One for each row of `shown`.
+    known: dict[tuple[int, int], Maps]  # By image and tile, so that these need not be described again.
+
+    @classmethod
+    def gather(
+        cls, viewer: Viewer, view_of: Callable[[int], View], images: Sequence[int], area: int, device: str, seed: int
+    ) -> Self:
+        """From these good images, which have `area` pixels in all."""
+        random, count = np.random.default_rng(seed), len(images)
+        crops = -(-int(np.clip(_CROPS_TO_AN_AREA * area / _CROP**2, _FEWEST_CROPS, _CROPS)) // count)
+        good, flawed, usual, shown, patches, known = [], [], [], [], [], {}
+        with progress_bar() as bar:
+            for image in bar.track(images, description="good images"):
+                view = view_of(image)
+                tiles, kept_cells = view.tiles(), view.kept_cells()
+                chosen = random.permutation(len(tiles))[: -(-_GOOD_TILES // count)].tolist()
+                for number in chosen:
+                    maps = known[image, number] = viewer.maps(view, tiles[number], device)
+                    window, share = tiles[number].window, count * len(chosen)
+                    kept = torch.from_numpy(kept_cells[window])
+                    rows, limit = maps.rows()[kept.flatten()], _GOOD_ROWS // share
+                    good.append((image, _some(rows, limit, random)))
+                    usual.append([(image, _some(_kept_rows(part, kept), limit, random)) for part in usual_parts(maps)])
+                    picks = random.permutation(len(rows))[: 1 + min(_GALLERY // share, len(rows) // _CELLS_TO_A_PATCH)]
+                    shown.append((image, rows[picks].half()))
+                    cells = np.argwhere(kept_cells[window])[picks] + [each.start for each in window]
+                    patches += [viewer.patch(view, cell) for cell in cells]
+                for _ in range(crops):
+                    bad, fine = _flawed_crop(viewer, view, device, random)
+                    flawed.append((image, bad))
+                    good.append((image, fine))
+        joined = [Rows.join(parts) for parts in zip(*usual, strict=True)]
+        return cls(Rows.join(good), Rows.join(flawed), joined, Rows.join(shown), np.stack(patches), known)
+
+    def gallery(self, suspects: np.ndarray) -> Gallery:
+        kept = ~np.isin(self.shown.images.numpy(), suspects)
+        return Gallery(self.patches[kept], self.shown.values.numpy()[kept])

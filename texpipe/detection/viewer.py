@@ -1,0 +1,85 @@
+"""From an image of any size and exposure to the features of its windows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from texpipe.backbones.dinov2 import Dinov2
+from texpipe.core.intensity import Facts, Profile
+from texpipe.core.tiling import Tile, Window, tiles
+from texpipe.descriptors.colours import as_rgb, colour_matrix
+from texpipe.detection.features import CELL, LEVEL, Maps, describe, mirrored_in
+
+PATCH = 48  # The side of the patches that a report shows.
+_TILE, _MARGIN = 48, 4  # In cells.
+_EXPOSURE_SLACK = 1.3  # So far beyond the good images' exposures is still put right.
+
+
+def in_pixels(window: Window) -> Window:
+    rows, columns = (slice(CELL * each.start, CELL * each.stop) for each in window)
+    return rows, columns
+
+
+def centres(length: int) -> np.ndarray:
+    """The pixel that stands for each cell along one side."""
+    starts = np.arange(0, length, CELL)
+    return (starts + np.minimum(starts + CELL, length)) // 2
+
+
+class View(NamedTuple):
+    """An image, cut to the box of its mask."""
+
+    image: np.ndarray  # (H, W, C)
+    mask: np.ndarray | None
+    level: float
+
+    def kept_cells(self) -> np.ndarray:
+        rows, columns = map(centres, self.image.shape[:2])
+        kept = np.ones((len(rows), len(columns)), bool) if self.mask is None else self.mask[np.ix_(rows, columns)]
+        return kept if kept.any() else ~kept
+
+    def tiles(self) -> list[Tile]:
+        """In cells. Those that the mask leaves out are skipped."""
+        kept = self.kept_cells()
+        return [tile for tile in tiles(kept.shape, _TILE, _MARGIN, "even") if kept[tile.place].any()]
+
+
+class Viewer(NamedTuple):
+    """How a model sees images."""
+
+    profile: Profile
+    levels: tuple[float, float]  # The range of mean values that is put down to exposure.
+    colours: list[list[float]]
+    network: Dinov2 | None
+
+    @classmethod
+    def suited(
+        cls, profile: Profile, facts: Sequence[Facts], pixels: Sequence[np.ndarray], network: Dinov2 | None
+    ) -> Self:
+        """`pixels` has a sample (n, C) of each good image."""
+        levels = [each.level for each in facts if each.level] or [1.0]
+        viewer = cls(profile, (min(levels) / _EXPOSURE_SLACK, max(levels) * _EXPOSURE_SLACK), [], network)
+        exposed = [viewer._exposed(sample[None], each.level)[0] for sample, each in zip(pixels, facts, strict=True)]
+        return viewer._replace(colours=colour_matrix(np.concatenate(exposed)))
+
+    def _exposed(self, image: np.ndarray, level: float) -> np.ndarray:
+        return self.profile.conform(image) * np.float32(LEVEL / 255 / np.clip(level, *self.levels))
+
+    def rgb(self, view: View, window: Window) -> np.ndarray:
+        """A window of pixels, as the features want it."""
+        mask = None if view.mask is None or not view.mask[window].any() else view.mask[window]
+        return as_rgb(self._exposed(mirrored_in(view.image[window], mask), view.level), self.colours)
+
+    def maps(self, view: View, tile: Tile, device: str) -> Maps:
+        return describe(self.rgb(view, in_pixels(tile.window)), self.network, device)
+
+    def patch(self, view: View, cell: Sequence[int]) -> np.ndarray:
+        """(PATCH, PATCH, 1 or 3) uint8 around a cell, to look at."""
+        starts = (
+            max(min(CELL * at + (CELL - PATCH) // 2, side - PATCH), 0)
+            for at, side in zip(cell, view.image.shape, strict=False)
+        )
+        rows, columns = (slice(start, start + PATCH) for start in starts)
+        rgb = self.rgb(view, (rows, columns))[..., : 1 if self.profile.channels == 1 else 3]
+        return np.pad(rgb, [(0, PATCH - rgb.shape[0]), (0, PATCH - rgb.shape[1]), (0, 0)]).clip(0, 255).astype(np.uint8)
