@@ -27,7 +27,7 @@ segment:
   objects: false  # Measure each connected object.
   outlines: false  # Write the regions as GeoJSON.
   pixel_size: null  # A pixel's side in `unit`, in place of the files' own.
-  slice_spacing: null  # With `pixel_size`: the distance between a stack's slices.
+  slice_spacing: null  # The distance between a stack's slices.
   unit: um
 
 defects:  # It takes truth, pixel_size and unit from `segment`.

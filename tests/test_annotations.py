@@ -141,7 +141,7 @@ def test_a_single_class_has_a_background_and_a_hole_is_in_it(root):
 def test_an_outside_that_is_unlike_the_classes_needs_the_option(root):
     save(root / "a.png", np.where(EXPECTED < 0, np.uint8(255), SCENE))
     qupath(root)
-    with pytest.raises(InputError, match=r"--unlabelled none .* --unlabelled 0"):
+    with pytest.raises(InputError, match=r"--unlabelled 0 .* --unlabelled none"):
         texpipe.read_examples(root)
     np.testing.assert_array_equal(texpipe.read_examples(root, "none").labels, [EXPECTED + 1])
     np.testing.assert_array_equal(texpipe.read_examples(root, 0).labels, [EXPECTED])
@@ -196,6 +196,58 @@ def test_strokes_on_a_few_slices_of_a_stack(tmp_path):
     (tmp_path / "a.zip").unlink()
     tifffile.imwrite(tmp_path / "a_labels.tif", (np.arange(7) == 4)[:, None, None] * (EXPECTED + 1).astype(np.uint8))
     assert texpipe.read_examples(tmp_path, "none").paths == [f"{tmp_path}/a.tif#4"]
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("FeS,FeS2,SiO2", ["FeS", "FeS2", "SiO2"]),
+        ("Al2O3-1,Al2O3-1-1,TiO2-1", ["Al2O3", "TiO2"]),
+        ("pore 1,pore 2,grain 1,grain 2", ["grain", "pore"]),
+        ("Gleason 3,Gleason 3,Gleason 4", ["Gleason 3", "Gleason 4"]),
+        ("phase 1,phase 2,pore", "could count"),
+        ("type 1,type 2", "could count"),
+        ("pore-1,0065-0090", "has no class"),
+    ],
+)
+def test_imagej_names_and_thick_lines(root, names, expected):
+    line = {"roitype": roifile.ROI_TYPE.LINE, "x1": 10, "x2": 90, "stroke_width": 5}
+    rois = [
+        roifile.ImagejRoi(name=name, y1=10 + 20 * row, y2=10 + 20 * row, **line)
+        for row, name in enumerate(names.split(","))
+    ]
+    roifile.roiwrite(root / "a.zip", rois, name=[str(number) for number in range(len(rois))])
+    if isinstance(expected, str):
+        with pytest.raises(InputError, match=expected):
+            texpipe.read_examples(root, 0)
+    else:
+        examples = texpipe.read_examples(root, 0)
+        assert examples.names == expected and (examples.labels[0] >= 0).sum() == pytest.approx(
+            400 * len(rois), rel=0.02
+        )
+
+
+@pytest.mark.parametrize("inset", [3, 6, 10, 25])
+def test_boxes_in_every_texture_leave_the_rest_unlabelled(root, inset):
+    save(root / "a.png", np.hstack([texture[:200, :70] for texture in TEXTURES.values()]))
+    corners = np.array(
+        [[inset, inset], [70 - inset, inset], [70 - inset, 200 - inset], [inset, 200 - inset], [inset, inset]]
+    )
+    write_json(
+        root / "a.geojson",
+        [feature(np.add(corners, (70 * at, 0)).tolist(), label=name) for at, name in enumerate(TEXTURES)],
+    )
+    assert texpipe.read_examples(root).names == list(TEXTURES)
+
+
+@pytest.mark.parametrize(("crs", "east"), [("EPSG:32633", 500600), ("EPSG:32634", 5e5)])
+def test_a_raster_that_lies_elsewhere_is_refused(tmp_path, crs, east):
+    write_geotiff(tmp_path / "a.tif", SCENE, "EPSG:32633", (10, 0, 5e5, 0, -10, 4e6))
+    write_geotiff(tmp_path / "a_labels.tif", EXPECTED.astype(np.int16), "EPSG:32633", (10, 0, 500001, 0, -10, 4e6))
+    np.testing.assert_array_equal(texpipe.read_examples(tmp_path).labels, [EXPECTED])
+    write_geotiff(tmp_path / "a_labels.tif", EXPECTED.astype(np.int16), crs, (10, 0, east, 0, -10, 4e6))
+    with pytest.raises(InputError, match="lies elsewhere"):
+        texpipe.read_examples(tmp_path)
 
 
 def test_mistakes_are_named(root):

@@ -7,7 +7,7 @@ from PIL import Image, ImageOps
 
 from texpipe import InputError, read_image
 from texpipe.core.arrays import as_masks
-from texpipe.core.intensity import Facts, training_problems
+from texpipe.core.intensity import Facts, training_problems, training_profile
 from texpipe.io.files import is_image
 
 RANDOM = np.random.default_rng(0)
@@ -147,6 +147,19 @@ def test_twelve_bits_fill_the_range_of_sixteen(tmp_path):
 def test_images_of_one_type_on_two_scales_do_not_train_together(one, other, is_refused):
     problems = training_problems([Facts.of(np.atleast_3d(image)) for image in (one, other)], ["one", "other"])
     assert [problem.partition(":")[0] for problem in problems if "another scale" in problem] == ["one"] * is_refused
+
+
+def test_signed_and_unsigned_integers_hold_the_same_numbers():
+    unsigned, signed = DEEP >> 4, (DEEP >> 4).astype(np.int16)
+    for one, other in ((unsigned, signed), (signed, unsigned)):
+        profile = training_profile([Facts.of(one)])
+        np.testing.assert_array_equal(profile.conform(other), profile.conform(one))
+    assert "others are uint16" in training_problems([Facts.of(unsigned), Facts.of(signed)], "ab")[0]
+
+
+def test_bands_last_as_tifffile_writes_them(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", BANDS)
+    assert_reads_as(tmp_path / "a.tif", BANDS)
 
 
 def test_a_flipped_bit_in_a_png_is_noticed(tmp_path):

@@ -135,6 +135,19 @@ def test_a_geotiff_keeps_its_place(uncalibrated, tmp_path):
     )
 
 
+def test_a_tile_without_data_does_not_stop_a_batch(uncalibrated, tmp_path):
+    for number in range(2):
+        write_geotiff(tmp_path / f"{number}.tif", STACK[0] * number, "EPSG:32633", (10, 0, 5e5, 0, -10, 4e6), nodata=0)
+    found = texpipe.predict(uncalibrated, tmp_path, objects=True, outlines=True)
+    assert (found.labels(0) == -1).all() and found.areas["pixels"].sum() == STACK[0].size
+
+
+def test_a_spacing_that_the_file_lacks_is_asked_for(result, tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", STACK[:2], **IMAGEJ | {"metadata": {"axes": "ZYX", "unit": "um"}})
+    assert any("--slice-spacing" in line for line in texpipe.predict(result, tmp_path).summary)
+    assert texpipe.predict(result, tmp_path, slice_spacing=4).areas["volume"][-2:].sum() == STACK[:2].size
+
+
 def test_areas_on_the_globe_equal_those_in_an_equal_area_projection(uncalibrated, tmp_path):
     path = write_geotiff(tmp_path / "a.tif", STACK[0], "EPSG:4326", (0.01, 0, 10, 0, -0.01, 61))
     found = texpipe.predict(uncalibrated, path, objects=True)

@@ -1,5 +1,6 @@
 """Folders and sheets as they lie."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -23,7 +24,7 @@ ROWS = [("sub/é 1.png", "007"), ("b.png", "NA")]
 
 def lay_out(root, names):
     """A name that starts with + is a label map; the others are different textures."""
-    for index, name in enumerate(names.split()):
+    for index, name in enumerate(re.split(r"(?<=\.\w{3}) ", names)):
         save(root / name.lstrip("+"), HALVES if name[0] == "+" else TEXTURES["grass"][index : index + 32, :32])
 
 
@@ -70,6 +71,18 @@ def test_labels_and_groups_retyped_in_another_case_are_the_same(tmp_path):
     ]
 
 
+def test_missing_values_are_no_group_or_class(tmp_path):
+    (sheet := tmp_path / "sheet.csv").write_text("path,label,group\na,NA,NA\nb,x,#N/A\nc,#N/A,1\n")
+    samples = read_sheet(sheet, problems := [])
+    assert [(each.label, each.group) for each in samples] == [("NA", ""), ("x", "")]
+    assert "line 4" in problems[0]
+
+
+def test_a_test_folder_without_labels_is_passed_over(tmp_path):
+    lay_out(tmp_path, "train/oak/1.png train/ash/1.png test/1.png test/2.png")
+    assert found_in(tmp_path, "label", "split") == [("ash", "train"), ("oak", "train")]
+
+
 def test_faulty_rows_are_listed_by_line(tmp_path):
     (sheet := tmp_path / "sheet.csv").write_text("title\npath,label\na.png,\nb,c.png,x\n")
     read_sheet(sheet, problems := [])
@@ -108,6 +121,9 @@ def test_system_files_are_ignored_and_other_pictures_reported(tmp_path):
         ("{}_sat.jpg", "{}-gt.png"),
         ("image_{}.png", "mask_{}.png"),
         ("{}.jpg", "{}.png"),
+        ("imagesTr/c_00{}_0000.png", "labelsTr/c_00{}.png"),
+        ("a{}.tif", "a{}_Simple Segmentation.tif"),
+        ("a{}.tif", "Mask of a{}.tif"),
         ("core{}/image.png", "core{}/label.png"),
     ],
 )
@@ -138,7 +154,7 @@ def test_strays_among_images_and_maps_are_reported(tmp_path):
 def test_classes_may_be_called_masks_and_maps_need_a_known_name(tmp_path):
     lay_out(tmp_path / "goods", "masks/1.png masks/2.png gloves/1.png gloves/2.png")
     assert found_in(tmp_path / "goods", "label") == [("gloves",)] * 2 + [("masks",)] * 2
-    lay_out(tmp_path / "odd", "bilder/1.png bilder/2.png +masken/1.png +masken/2.png")
+    lay_out(tmp_path / "odd", "bilder/1.png bilder/2.png +masken/1_hand.png +masken/2_hand.png")
     with pytest.raises(InputError, match="masken seems to hold label maps"):
         find_examples(tmp_path / "odd", [])
 
@@ -155,7 +171,9 @@ def test_classes_may_be_called_masks_and_maps_need_a_known_name(tmp_path):
 def test_train_and_test_folders_are_no_classes(tmp_path, pattern):
     lay_out(
         tmp_path,
-        " ".join(pattern.format(split=split, label=label) for split in ("Train", "val") for label in ("oak", "ash")),
+        " ".join(
+            pattern.format(split=split, label=label) for split in ("Training_set", "val") for label in ("oak", "ash")
+        ),
     )
     assert set(found_in(tmp_path, "label", "split")) == {
         (label, split) for label in ("oak", "ash") for split in ("train", "test")
@@ -185,7 +203,9 @@ def test_train_and_test_parts_with_maps(tmp_path, image, label_map):
         ("D1 D2 D3", ["D1", "D2", "D3"]),
         ("10 11 20", ["10", "11", "20"]),
         ("steel_304 wood", ["steel_304", "wood"]),
-        ("steel_304 steel_316 wood", "could count images or name classes"),
+        ("steel_304 steel_316 wood", "could count examples"),
+        ("phase1 phase2 pore", "could count examples"),
+        ("FeS FeS2 SiO2", ["FeS", "FeS2", "SiO2"]),
         ("IMG_001 IMG_002", "do not give their classes"),
         (" ".join(f"s{number}" for number in range(20)), "do not give their classes"),
     ],

@@ -30,7 +30,7 @@ PixelSize = Annotated[float | None, typer.Option(metavar="LENGTH", help="A pixel
 Unit = Annotated[str | None, typer.Option(help="Of --pixel-size and of the results (default: um).")]
 Objects = Annotated[bool | None, typer.Option("--objects", help="Also measure each object, into objects.csv.")]
 Outlines = Annotated[bool | None, typer.Option("--outlines", help="Also write the regions as GeoJSON.")]
-SliceSpacing = Annotated[float | None, typer.Option(metavar="LENGTH", help="With --pixel-size: a stack's spacing.")]
+SliceSpacing = Annotated[float | None, typer.Option(metavar="LENGTH", help="The distance between a stack's slices.")]
 MinRegion = Annotated[
     int | None, typer.Option(metavar="PIXELS", help="The smallest region kept (default: from the examples).")
 ]

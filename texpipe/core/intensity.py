@@ -105,8 +105,12 @@ class Profile(NamedTuple):
 
     def conform(self, image: np.ndarray) -> np.ndarray:
         """An image (H, W, C) with the model's channels, on the scale 0 to 255 that descriptors expect."""
-        if image.dtype != np.uint8:
-            image = np.multiply(image, 255 / full_scale(image), out=np.empty(image.shape, np.float32), dtype=np.float64)
+        # Signed and unsigned integers of one size hold the same numbers, not the same shares.
+        twin = np.empty(0, self.dtypes[0])
+        is_twin = len(self.dtypes) == 1 and twin.dtype.name.lstrip("u") == image.dtype.name.lstrip("u")
+        white = full_scale(twin if is_twin else image)
+        if image.dtype != np.uint8 or white != 255:
+            image = np.multiply(image, 255 / white, out=np.empty(image.shape, np.float32), dtype=np.float64)
         if image.shape[2] == 3 and self.channels == 1:
             # Written about the red channel, so that grey stored as RGB keeps its exact values.
             red = image[..., :1]
@@ -140,6 +144,10 @@ def training_problems(facts: Sequence[Facts], names: Sequence[str]) -> list[str]
         if (len(fewer), more[0]) < (len(more), fewer[0]):
             others = Profile.summarise([facts[index] for index in more])._replace(channels=common.channels)
             problems |= {index: problems[index] or others.problem(facts[index]) for index in fewer}
+    for dtype in (dtype for dtype in members if f"u{dtype}" in members):
+        problems[members[dtype][0]] = (
+            f"it is {dtype}, and others are u{dtype}, whose white is twice as high. Convert it."
+        )
     for alike in members.values():
         problems |= _on_smaller_scale(facts, alike)
     return [f"{names[index]}: {problem}" for index, problem in problems.items() if problem]

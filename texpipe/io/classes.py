@@ -19,7 +19,7 @@ from texpipe.io.spreadsheets import write_csv
 from texpipe.io.store import PathLike
 
 LEFT_OUT = 255
-NO_CLASS = re.compile(r"unlabell?ed|ignored?\*?|no ?data", re.IGNORECASE)  # Names that mean none.
+NO_CLASS = re.compile(r"unlabell?ed|ignored?\*?|region\*|no ?data", re.IGNORECASE)  # Names that mean none.
 UNLABELLED_PATTERN = r"^(none|-?\d+|#[0-9a-fA-F]{6})$"
 _VALUE = re.compile(r"-?\d+|#[0-9a-f]{6}")
 

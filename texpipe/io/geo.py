@@ -28,6 +28,12 @@ class Place(NamedTuple):
         with rasterio.open(path.absolute(), driver="GTiff") as file:
             return cls(file.crs, file.transform, tags)
 
+    def coincides(self, other: "Place", shape: tuple[int, ...]) -> bool:
+        """To half a pixel, for images of this shape."""
+        corners = np.array([[0, shape[1], 0], [0, 0, shape[0]]])
+        is_near = np.abs((~self.transform @ other.transform) @ tuple(corners) - corners).max() <= 0.5
+        return bool(is_near) and (not self.crs or not other.crs or self.crs.to_epsg() == other.crs.to_epsg())
+
     def steps(self, rows: np.ndarray, columns: np.ndarray | float) -> np.ndarray:
         """(..., 2, 2): a pixel's step across and down, each as east and north, in the map's units or else metres."""
         a, b, _, d, e, top = self.transform[:6]

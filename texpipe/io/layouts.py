@@ -2,53 +2,35 @@
 
 import os
 import re
-import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-from texpipe.core.errors import InputError
+from texpipe.core.errors import InputError, collect
 from texpipe.io.annotations import LISTING_FORMATS, format_of, listed_samples
 from texpipe.io.files import composed, is_folder, is_image, is_junk, list_files, stem_of
 from texpipe.io.folders import list_images, sample_of
+from texpipe.io.images import open_image
 from texpipe.io.manifest import Sample
+from texpipe.io.numbering import MANY, one_spelling, without_counters
 from texpipe.io.pairing import companions, looks_like_a_map, split_named, split_off_maps
 from texpipe.io.sheets import read_sheet
 
-_NUMBERED = (
-    re.compile(r"(?P<label>.+?)[ _.-]*\(?(?P<number>\d+)\)?"),
-    re.compile(r"(?P<number>\d+)[ _.-]*(?P<label>\D.*)"),
-)
 _CAMERA_NAME = re.compile(r"(img|image|dsc[nf]?|scan|frame|slice|photo|pic|tile|patch)[ _-]*\d+", re.IGNORECASE)
 PROJECT_SHEET = "examples.csv"  # In a folder, it lists the examples.
-_MANY = 12
 _REMEDY = "Put each class in a subfolder, or list the images in a sheet."
-
-
-def _one_spelling(names: Sequence[str]) -> list[str]:
-    """The commonest spelling of names that differ only in case, spaces or a full stop. Single letters keep theirs."""
-
-    def key(name: str) -> str:
-        return name if len(name) == 1 else " ".join(unicodedata.normalize("NFKC", name).casefold().rstrip(".").split())
-
-    usual = {key(name): composed(name) for name, _ in reversed(Counter(names).most_common())}
-    return [usual[key(name)] for name in names]
 
 
 def _labels_from_names(folder: Path, images: Sequence[Path]) -> list[str]:
     """In a flat folder, a stem is a class, unless the files are numbered within their classes."""
     stems = [stem_of(path) for path in images]
-    for pattern in _NUMBERED:
-        matches = [pattern.fullmatch(stem) for stem in stems]
-        labels = _one_spelling([match["label"] if match else stem for match, stem in zip(matches, stems, strict=True)])
-        sizes, numbers = Counter(labels), [int(match["number"]) for match in matches if match]
-        if 1 < len(sizes) < len(stems) and not any(map(str.isdigit, sizes) if len(stems) <= _MANY else ()):
-            # Numbers such as those of steel_304 and steel_316 are part of the class.
-            if min(numbers, default=2) <= 1 or min(sizes.values()) >= 4:
-                return labels
-            raise InputError(f"{folder}: the numbers in its file names could count images or name classes. {_REMEDY}")
+    try:
+        if (labels := without_counters(stems)) != stems:
+            return labels
+    except InputError as error:
+        raise InputError(f"{folder}: {error} {_REMEDY}") from None
     patterns = {re.sub(r"\d+", "", stem).casefold() for stem in stems}
-    if len(stems) > 1 and (2 * len(patterns) <= len(stems) > _MANY or all(map(_CAMERA_NAME.fullmatch, stems))):
+    if len(stems) > 1 and (2 * len(patterns) <= len(stems) > MANY or all(map(_CAMERA_NAME.fullmatch, stems))):
         raise InputError(f"{folder}: the names of its {len(stems)} images do not give their classes. {_REMEDY}")
     return stems
 
@@ -58,14 +40,19 @@ def _subfolders(root: Path) -> list[Path]:
 
 
 def _check_no_maps(classes: dict[str, list[Path]], root: Path) -> None:
-    """A folder of maps under a name that is not known must not become a texture."""
-    stems = {name: {path.stem for path in paths} for name, paths in classes.items()}
-    twins = [name for name in classes if len(classes) <= 3 and list(stems.values()).count(stems[name]) > 1]
-    maps = [name for name in twins if all(map(looks_like_a_map, classes[name][:3]))]
-    if len(maps) == 1:
+    """Maps under a name that is not known must not become a texture."""
+    if not 1 < len(classes) <= MANY:
+        return
+    maps = [name for name, paths in classes.items() if all(map(looks_like_a_map, paths[:3]))]
+
+    def sizes(name: str) -> object:
+        sources = [collect([], open_image, path) for path in classes[name][:3]]
+        return len(classes[name]), [(source.height, source.width) for source in sources if source]
+
+    if twins := [name for name in maps if any(sizes(name) == sizes(other) for other in classes if other not in maps)]:
         raise InputError(
-            f"{root / maps[0]} seems to hold label maps of the images beside it. If so, name it labels; if it is a "
-            "class, rename its files."
+            f"{root / twins[0]} seems to hold label maps of the images beside it. If so, put maps into labels/ and "
+            "images into images/, under the same names. If it is a class, list the images in a sheet."
         )
 
 
@@ -81,6 +68,13 @@ def _by_class(root: Path, images: Sequence[Path], problems: list[str]) -> list[S
     ]
     loose = classes.pop("", [])
     if not classes:
+        for path in loose[:MANY]:
+            if owners := [
+                other
+                for other in loose
+                if other != path and other.stem in path.stem and len(other.stem) + 3 < len(path.stem)
+            ]:
+                _check_no_maps({path.name: [path], owners[0].name: owners[:1]}, root)
         return [
             sample_of(path, label=label) for path, label in zip(loose, _labels_from_names(root, loose), strict=True)
         ]
@@ -89,7 +83,7 @@ def _by_class(root: Path, images: Sequence[Path], problems: list[str]) -> list[S
     _check_no_maps(classes, root)
     problems += [f"{path}: it is in no class's folder. Move it into one." for path in loose]
     spellings = defaultdict(list)
-    for name, usual in zip(classes, _one_spelling(list(classes)), strict=True):
+    for name, usual in zip(classes, one_spelling(list(classes)), strict=True):
         spellings[usual].append(name)
     problems += [
         f"{root}: the classes {' and '.join(map(repr, clash))} differ only in letter case. Join or rename them."
@@ -97,6 +91,15 @@ def _by_class(root: Path, images: Sequence[Path], problems: list[str]) -> list[S
         if len(clash) > 1
     ]
     return [sample_of(path, label=name) for name, paths in classes.items() for path in paths]
+
+
+def _has_labels(test: Path, splits: dict[Path, str], images: Sequence[Path]) -> bool:
+    """A test folder may be flat, with names that say nothing, since its labels are withheld."""
+    classes = [
+        each.name.casefold() for folder, split in splits.items() if split == "train" for each in _subfolders(folder)
+    ]
+    stems = [path.stem.casefold() for path in images if path.parent == test]
+    return bool(_subfolders(test)) or not classes or any(name in stem for name in classes for stem in stems)
 
 
 def _classes_in(root: Path, images: Sequence[Path], problems: list[str]) -> list[Sample]:
@@ -112,7 +115,7 @@ def _classes_in(root: Path, images: Sequence[Path], problems: list[str]) -> list
     return [
         sample._replace(split=split)
         for folder, split in splits.items()
-        if split
+        if split == "train" or (split and _has_labels(folder, splits, images))
         for sample in _by_class(folder, [path for path in images if path.is_relative_to(folder)], problems)
     ]
 
@@ -132,7 +135,7 @@ def _from_sheet(sheet: Path, problems: list[str]) -> list[Sample]:
     samples = read_sheet(sheet, problems)
     splits, groups = (
         [split_named(sample.split) for sample in samples],
-        _one_spelling([sample.group for sample in samples]),
+        one_spelling([sample.group for sample in samples]),
     )
     has_both = {"train", "test"} <= set(splits)
     problems += [
@@ -223,7 +226,7 @@ def find_examples(root: Path, problems: list[str], with_annotations: bool = True
         samples = _annotated(root.parent, [root], problems) if kind else _from_sheet(root, problems)
     if not samples and not problems:
         raise InputError(f"{root}: nothing is labelled in it. Draw some labels.")
-    labels = _one_spelling([sample.label for sample in samples])
+    labels = one_spelling([sample.label for sample in samples])
     return [sample._replace(label=label) for sample, label in zip(samples, labels, strict=True)]
 
 

@@ -6,11 +6,25 @@ import numpy as np
 from scipy import ndimage
 
 from texpipe.core.arrays import to_unit
-from texpipe.io.label_maps import LabelMap
+from texpipe.io.label_maps import OUTSIDE, LabelMap
 
 _SAMPLES, _NEIGHBOURS = 200, 7
-_RADIUS = 6
+_RADIUS, _STRIP = 6, 31
 _RIDGE = 0.1
+
+
+def _not_between_classes(places: np.ndarray, outside: int) -> np.ndarray:
+    """The strip between two classes' shapes holds their border, which looks like neither."""
+    is_outside = places == outside
+    highest = ndimage.maximum_filter(np.where(is_outside, -1, places), _STRIP)
+    is_clear = is_outside & (
+        highest <= ndimage.minimum_filter(np.where(is_outside | (places < 0), 255, places), _STRIP)
+    )
+    return is_clear if is_clear.sum() > _SAMPLES else is_outside
+
+
+def _mirrored(indices: np.ndarray, length: int) -> np.ndarray:
+    return (length - 1 - np.abs(length - 1 - np.abs(indices))).clip(0)
 
 
 def looks(image: np.ndarray, label_map: LabelMap) -> list[np.ndarray]:
@@ -20,11 +34,13 @@ def looks(image: np.ndarray, label_map: LabelMap) -> list[np.ndarray]:
     step = int(np.sqrt(label_map.places.size / 1e7)) + 1
     for mark in range(len(label_map.marks)):
         is_marked = label_map.places[::step, ::step] == mark
+        if label_map.marks[mark] == OUTSIDE:
+            is_marked = _not_between_classes(label_map.places[::step, ::step], mark)
         # Away from borders, where the map has room for that.
         inside = ndimage.minimum_filter(is_marked, 5)
         places = np.argwhere(inside if inside.sum() > _SAMPLES else is_marked) * step
         rows, columns = (random.choice(places, _SAMPLES) if len(places) else places).T[..., None] + offsets
-        patches = to_unit(image[rows.clip(0, len(image) - 1)[:, :, None], columns.clip(0, image.shape[1] - 1)[:, None]])
+        patches = to_unit(image[_mirrored(rows, len(image))[:, :, None], _mirrored(columns, image.shape[1])[:, None]])
         grey = patches.mean(axis=3)
         centre = patches[:, _RADIUS - 1 : _RADIUS + 2, _RADIUS - 1 : _RADIUS + 2].mean(axis=(1, 2))
         changes = [np.diff(grey, axis=1), np.diff(grey, axis=2), grey[:, 2:, 2:] - grey[:, :-2, :-2]]

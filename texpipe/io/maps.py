@@ -135,6 +135,9 @@ class _Raster(MapFile):
                 f"{path}: it is {size[1]} x {size[0]}, but {frame.name} is {wanted[1]} x {wanted[0]}. Resize it."
             )
 
+        if frame.place and self.source.place and not frame.place.coincides(self.source.place, wanted):
+            raise InputError(f"{path}: it lies elsewhere on the map than {frame.name}. Warp it to that image's grid.")
+
     @cached_property
     def _whole(self) -> LabelMap:
         picture = self.source.picture()

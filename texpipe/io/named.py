@@ -61,7 +61,7 @@ def _outside_is_a_class(
         raise InputError(
             f"{maps[drawn[0]].path}: what lies outside its labels looks {'unlike' if is_unlike else 'like'} "
             "its classes. "
-            "Pass --unlabelled none if that is a class, the background, or --unlabelled 0 if it is just not labelled."
+            "Pass --unlabelled 0 if it is just not labelled, or --unlabelled none if it is a class, the background."
         )
     return is_unlike
 

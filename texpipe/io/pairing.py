@@ -15,7 +15,7 @@ from texpipe.io.images import open_image
 from texpipe.io.manifest import Sample
 
 _MAP = (
-    r"(?:label|mask|annotation|annot|ann|gt|(?:ground[ _-]?)?truth|segmentation(?:class)?|seg"
+    r"(?:label|mask(?: of)?|annotation|annot|ann|gt|(?:ground[ _-]?)?truth|(?:simple )?segmentation(?:class)?|seg"
     r"|scribble|target|roi|roiset)"
     r"(?:[ _-]?map)?s?"
 )
@@ -35,20 +35,28 @@ _MAP_WORD, _IMAGE_WORD = _at_either_end(_MAP), _at_either_end(_IMAGE)
 
 @cache
 def _folded(name: str) -> str:
-    return composed(name).lower()
+    """nnU-Net has imagesTr and labelsTs."""
+    return re.sub(
+        r"^(images|labels)T([rs])$",
+        lambda match: f"{match[1]}_{'train' if match[2] == 'r' else 'test'}",
+        composed(name),
+    ).lower()
 
 
 @cache
 def _bare(name: str) -> str:
     """A stem or folder name without the words that give its role."""
     return _IMAGE_WORD.sub(
-        "", _MAP_WORD.sub("", re.sub(r"(_indices|_values)?(\.ome)?(\.(tiff?|png|jpe?g))?$", "", _folded(name)))
+        "",
+        _MAP_WORD.sub(
+            "", re.sub(r"(_indices|_values|(?<=_\d{3})_0000)?(\.ome)?(\.(tiff?|png|jpe?g))?$", "", _folded(name))
+        ),
     )
 
 
 def split_named(name: str) -> str:
     """ "train", "test" or nothing, for a folder such as train_images, or a sheet's cell."""
-    return _SPLITS.get(_bare(name), "")
+    return _SPLITS.get(re.sub(r"[ _-]?(set|data)$", "", _bare(name)), "")
 
 
 def looks_like_a_map(path: Path) -> bool:

@@ -65,6 +65,7 @@ class Treatment(NamedTuple):
     model_size: PixelSize | None = None  # To which images of a known size are resampled.
     brightest: float = 1  # The model's highest training value, as a share of the type's range.
     has_usual_mask: bool = False
+    given_spacing: tuple[float, str] | None = None  # Of slices, with its unit.
 
 
 class Scan:
@@ -84,7 +85,12 @@ class Scan:
         self._usual_mask = usual_mask if is_usual else None
         own, given = source.pixel_size, treatment.given_size
         spacing = own.to(given.unit).z if own and given and metres_in(given.unit) else None
-        self.pixel_size = given._replace(z=given.z or spacing) if given else own
+        self.pixel_size = given._replace(z=spacing) if given else own
+        if self.pixel_size and treatment.given_spacing:
+            length, unit = treatment.given_spacing
+            self.pixel_size = self.pixel_size._replace(
+                z=PixelSize(length, length, unit=unit).to(self.pixel_size.unit).x
+            )
 
     def zoom_to(self, wanted: PixelSize | None) -> Zoom:
         if not (wanted and self.pixel_size and metres_in(self.pixel_size.unit) and metres_in(wanted.unit)):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -17,6 +18,8 @@ SHEET_SUFFIXES = (".csv", ".tsv", ".txt", *_WORKBOOKS, *_OTHER_WORKBOOKS)
 _COLUMNS = {"path", "label", "group", "mask", "label_map", "split", "name", "value", "index", "colour"}
 _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
+_MISSING = re.compile(r"^(#?N/?A|<NA>|nan|null|none|-|\?)$", re.IGNORECASE)
+_FAILED_FORMULA = re.compile(r"#(N/A|REF!|VALUE!|NAME\?|DIV/0!)")
 
 Table = list[tuple[int, list[str]]]  # Rows with their line numbers.
 Row = tuple[str, dict[str, str]]  # Where it is, and its cells by column.
@@ -86,8 +89,8 @@ def read_rows(
             continue
         if suffix not in _WORKBOOKS and any(cell.strip() for cell in cells[len(header) :]):
             problems.append(f"{place}: more cells than columns. Put names that hold the separator in quotes.")
-        elif empty := sorted(name for name in required if not row[name]):
-            problems.append(f"{place}: the {empty[0]} is empty. Fill it in, or delete the row.")
+        elif empty := sorted(name for name in required if not row[name] or _FAILED_FORMULA.match(row[name])):
+            problems.append(f"{place}: the {empty[0]} is empty or an error. Fill it in, or delete the row.")
         else:
             rows.append((place, row))
     if not rows and not problems:
@@ -110,7 +113,7 @@ def read_sheet(sheet: Path, problems: list[str], labelled: bool = True) -> list[
             label_map=resolve(row.get("label_map", "")) if labelled else "",
             name=row["path"],
             label=row.get("label", ""),
-            group=row.get("group", ""),
+            group=_MISSING.sub("", row.get("group", "")),
             split=row.get("split", ""),
         )
         for _, row in rows

@@ -17,12 +17,17 @@ from texpipe.io.source import ImageSource, stack_of, window_of
 from texpipe.io.tiff_pixels import Interpreter, is_nodata
 
 LEGEND_TAG = 65000  # In the range for private use.
-_THUMBNAIL_SIDE = 256
+_THUMBNAIL_SIDE, _MAX_BANDS = 256, 64
 _SMALL_BYTES = 1 << 26  # A file that decodes to less is read whole.
 
 
+def _has_bands_last(series: Any) -> bool:
+    """tifffile writes an array (H, W, bands) as H narrow pages, unless it is told otherwise."""
+    return series.axes == "QYX" and series.shape[2] <= min(_MAX_BANDS, min(series.shape[:2]) / 2)
+
+
 def _size(series: Any) -> tuple[int, int]:
-    return series.keyframe.imagelength, series.keyframe.imagewidth
+    return series.shape[:2] if _has_bands_last(series) else (series.keyframe.imagelength, series.keyframe.imagewidth)
 
 
 def _check_whole(file: Any) -> None:
@@ -59,6 +64,7 @@ class _Samples:
         # Pages of no stated meaning are slices; before stated slices, they are times.
         unnamed = iter([axis for axis in "TZ" if axis not in series.axes][-sum(map(series.axes.count, "IQ")) :])
         self.series, self.axes = series, "".join(next(unnamed, axis) if axis in "IQ" else axis for axis in series.axes)
+        self.axes = "YXC" if _has_bands_last(series) else self.axes
         self.stack = stack_of(self.axes, series.shape)
         self.is_small = series.nbytes <= _SMALL_BYTES
         for page in series.pages if self.is_small or not series.dataoffset else ():
@@ -99,7 +105,7 @@ class TiffSource(ImageSource):
         ]
         sidecar = path.with_name(f"{path.name}.msk")
         self._sidecar = TiffSource(sidecar, False) if sidecar.is_file() else None
-        self._bar_top = height - data_bar_rows(file, height)
+        self._bar_rows = data_bar_rows(file, height)
         stack = main.stack or ({"Z": len(self._parts)} if len(self._parts) > 1 else {})
         self.orientation = 1 if stack else int(self._page.tags.valueof("Orientation", 1))
         self.is_windowed = not main.is_small and self.orientation == 1
@@ -124,9 +130,9 @@ class TiffSource(ImageSource):
             masks.append(np.atleast_3d(self._sidecar.read(0, *window)).min(axis=2) > 0)
         if (nodata := tags.valueof("GDAL_NODATA")) is not None:
             masks.append(~is_nodata(samples, nodata))
-        if self._bar_top < self._page.imagelength:
+        if self._bar_rows:
             rows = np.arange(self._page.imagelength)[window[0], None]
-            masks.append(np.broadcast_to(rows < self._bar_top, samples.shape[:2]))
+            masks.append(np.broadcast_to(rows < self._page.imagelength - self._bar_rows, samples.shape[:2]))
         picture = self._interpret(samples)
         if masks:
             has_data = np.logical_and.reduce(masks)

@@ -58,11 +58,19 @@ class JobConfig(Settings):
     def treatment(self, model: Any = None) -> Treatment:
         """For a model, new images lose what its examples lost, unless a margin or mask is given."""
         margin, side = self.region.margin, self.segment.pixel_size
-        given = PixelSize(side, side, self.segment.slice_spacing, self.segment.unit) if side else None
+        spacing, unit = self.segment.slice_spacing, self.segment.unit
+        given = Treatment(
+            margin or Margin(),
+            PixelSize(side, side, unit=unit) if side else None,
+            given_spacing=(spacing, unit) if spacing else None,
+        )
         if model is None:
-            return Treatment(margin or Margin(), given)
-        return Treatment(
-            margin or model.margin_, given, model.pixel_size_, model.profile_.high, self.region.mask is None
+            return given
+        return given._replace(
+            margin=margin or model.margin_,
+            model_size=model.pixel_size_,
+            brightest=model.profile_.high,
+            has_usual_mask=self.region.mask is None,
         )
 
     @classmethod

@@ -49,7 +49,7 @@ def _check_pixels(scan: Scan, profile: Profile) -> None:
         if mask is None or mask.any():
             if not (problem := profile.problem(Facts.of(image, mask))):
                 return
-        elif len(parts) == 1:
+        elif len(parts) == 1 and not scan.source.place:  # A mosaic's edge has tiles without data.
             raise scan.empty()
     if problem:
         raise InputError(f"{scan.sample.name}: {problem}")

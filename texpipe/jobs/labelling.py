@@ -162,10 +162,10 @@ def _label_one(segmenter: Any, sample: Sample, stem: str, how: Labelling, folder
         unfamiliar = _fill(store, segmenter, scan, probabilities)
     size = scan.pixel_size if source.place or not scan.pixel_size else scan.pixel_size.to(how.unit)
     pixels, areas = _areas(store, scan, size, len(legend))
-    if not pixels.any():
+    if not pixels.any() and not source.place:
         raise scan.empty()
     name = write_labels(out, stem, store, source, size, legend)
-    shown = np.flatnonzero(pixels.any(axis=1))
+    shown = np.flatnonzero(pixels.any(axis=1) | ~pixels.any())
     write_png(out / "overlays" / f"{stem}.png", _overlay(store, scan, int(shown[len(shown) // 2]), legend))
     if how.objects:
         _write_objects(folder / OBJECTS, store, scan, size)

@@ -118,6 +118,8 @@ def summarise(folder: Path, model: Path, trained: Path | None, images: list[Path
     if confusions := [(result.path, result.confusion) for result in results if result.confusion is not None]:
         lines.append(_write_scores(folder, confusions, legend))
     sizes = _write_objects(folder / "objects.csv", images, results, legend) if how.objects else []
+    if any("Z" in result.stack and not (result.size and result.size.z) for result in results):
+        lines.append("For volumes, a stack needs its pixel size and spacing. Pass --pixel-size or --slice-spacing.")
     if count := sum(bool(result.unfamiliar) for result in results):
         lines.append(f"{count} of {len(results)} images are unlike all the examples; see 'unfamiliar' in areas.csv.")
 

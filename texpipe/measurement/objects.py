@@ -85,6 +85,8 @@ def measure_objects(
     )
     if values.dtype == bool:
         sums = Sums(*(field[sums.classes > 0] for field in sums))
+    if names and len(names) <= sums.classes.max(initial=-1):
+        raise InputError(f"The labels go up to {sums.classes.max()}, but there are only {len(names)} names.")
     table = object_table(sums, values.ndim == 3, pixel_size)
     table.insert(0, "name", [names[index] if names else str(index) for index in sums.classes.tolist()])
     return table

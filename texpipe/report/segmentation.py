@@ -53,9 +53,10 @@ def _against_truth(confusions: Sequence[tuple[str, np.ndarray]], legend: Legend)
 
 
 def _areas(results: Sequence[Measured], legend: Legend) -> Section:
+    results = [result for result in results if result.pixels.any()] or results[:1]
     pixels = np.array([result.pixels.sum(axis=0) for result in results])
     columns: dict[str, Any] = {"class": [each.name for each in legend], "pixels": pixels.sum(axis=0)}
-    columns["share of pixels (%)"] = 100 * pixels.sum(axis=0) / pixels.sum()
+    columns["share of pixels (%)"] = 100 * pixels.sum(axis=0) / max(pixels.sum(), 1)
     caption = "Over all images; areas.csv has them per image."
     if len(results) > 1:
         shares = pixels / pixels.sum(axis=1, keepdims=True)

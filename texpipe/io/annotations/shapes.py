@@ -48,8 +48,8 @@ def polygon(*rings: Any) -> Geometry:
     return {"type": "Polygon", "coordinates": [ring + ring[:1] * max(1, 4 - len(ring)) for ring in points]}
 
 
-def ellipse(centre: Any, radii: Any) -> Geometry:
-    angles = np.linspace(0, 2 * np.pi, 256, endpoint=False)
+def ellipse(centre: Any, radii: Any, corners: int = 256) -> Geometry:
+    angles = np.linspace(0, 2 * np.pi, corners, endpoint=False)
     return polygon(np.add(centre, np.multiply(radii, np.column_stack([np.cos(angles), np.sin(angles)]))))
 
 
