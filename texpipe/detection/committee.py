@@ -15,8 +15,8 @@ from texpipe.backbones.linear import linear
 from texpipe.detection.features import Maps, box_mean, on_cells
 from texpipe.io.store import under_prefix, with_prefix
 
-_WIDTH, _STEPS, _RATE, _DECAY = 64, 300, 4e-3, 0.05
-_FLAWED_ROWS, _GOOD_ROWS, _ROUND = 160, 320, 50  # In a batch; and the steps between searches for hard good cells.
+_WIDTH, _STEPS, _RATE, _DECAY = 48, 300, 4e-3, 0.05
+_FLAWED_ROWS, _GOOD_ROWS, _ROUND = 128, 256, 60  # In a batch; and the steps between searches for hard good cells.
 _RIDGE = 0.01
 _DISTANCE_WEIGHTS = (0.2, 0.3)  # In the own features and in the pretrained ones, where the small network has 1.
 _AROUND, _AROUND_WEIGHT = 9, 0.3  # Cells, over which a wide faint flaw adds up.
@@ -82,11 +82,14 @@ def _train(
     return [each.detach() for each in weights]
 
 
-def _standard(opinion: Callable[[torch.Tensor], torch.Tensor], rows: Rows, folds: np.ndarray) -> torch.Tensor:
-    """The median of an opinion on held-out good cells, and the way from there to their top percentile."""
+def _held_out(opinion: Callable[[torch.Tensor], torch.Tensor], rows: Rows, folds: np.ndarray) -> torch.Tensor:
     values = torch.cat([opinion(each.float()) for each in rows.values.split(_BLOCK)])
-    held_out = values[torch.arange(len(values)), torch.from_numpy(folds)[rows.images]]
-    middle, high = held_out.quantile(torch.tensor([0.5, 0.99]))
+    return values[torch.arange(len(values)), torch.from_numpy(folds)[rows.images]]
+
+
+def _standard(values: torch.Tensor) -> torch.Tensor:
+    """The median of an opinion on good cells, and the way from there to their top thousandth."""
+    middle, high = values.quantile(torch.tensor([0.5, 0.999]))
     return torch.stack([middle, (high - middle).clamp(min=0.5)])
 
 
@@ -135,13 +138,19 @@ class Committee(NamedTuple):
     standards: torch.Tensor  # (opinions, 2)
 
     @classmethod
-    def fit(cls, good: Rows, flawed: Rows, usual: Sequence[Rows], folds: np.ndarray, seed: int) -> Self:
+    def fit(cls, good: Rows, odd: Rows, flawed: Rows, usual: Sequence[Rows], folds: np.ndarray, seed: int) -> Self:
         """`folds` has each image's. A member whose fold is all that there is holds nothing out."""
         is_seen = torch.from_numpy(folds[:, None] != np.arange(folds.max() + 1))
         is_seen = (is_seen | ~is_seen.any(0)).float()
-        heads, gaussians = _Heads.fit(good, flawed, is_seen, seed), [_Gaussians.fit(rows, is_seen) for rows in usual]
+        fine = Rows(*map(torch.cat, zip(good, odd, strict=True)))
+        heads, gaussians = _Heads.fit(fine, flawed, is_seen, seed), [_Gaussians.fit(rows, is_seen) for rows in usual]
         pairs = zip([heads, *gaussians], [good, *usual], strict=True)
-        return cls(heads, gaussians, torch.stack([_standard(opinion, rows, folds) for opinion, rows in pairs]))
+        return cls(heads, gaussians, torch.stack([_standard(_held_out(*pair, folds)) for pair in pairs]))
+
+    def plain_flaw(self, flawed: Rows, folds: np.ndarray) -> float:
+        """The heat of a made-up flaw that is plain to see."""
+        middle, spread = self.standards[0]
+        return float((_held_out(self.heads, flawed, folds).quantile(0.75) - middle) / spread)
 
     def heat(self, maps: Maps, rows: torch.Tensor, member: int | None = None) -> np.ndarray:
         """Of each cell (h, w), by one member or by all. About half of the good cells are below 0, and few above 1."""

@@ -26,7 +26,16 @@ from texpipe.detection.committee import Committee
 from texpipe.detection.features import BLOCKS, Maps
 from texpipe.detection.lessons import MOST_IMAGES, Gallery, Lessons
 from texpipe.detection.settings import DetectorSettings
-from texpipe.detection.threshold import Threshold, choose_threshold, suspects_among, tail_of
+from texpipe.detection.threshold import (
+    PLAIN_RIM,
+    HeldOut,
+    Threshold,
+    choose_threshold,
+    rim_factors,
+    rim_weights,
+    suspects_among,
+    tail_of,
+)
 from texpipe.detection.viewer import View, Viewer, centres
 from texpipe.io.store import under_prefix, with_prefix
 from texpipe.io.stored import State, StoredModel
@@ -65,8 +74,12 @@ def _between_centres(cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     return cells
 
 
-def _halves(cells: np.ndarray) -> list[float]:
-    return [half.max() for half in np.array_split(cells, 2, axis=int(np.argmax(cells.shape)))]
+def _quarters(view: View) -> list[View]:
+    """Parts of a lone good image, which stand in for other images."""
+    image, mask, level = view
+    cut = tiles(image.shape, max(max(image.shape[:2]) // 2 + 1, 2 * MIN_SIDE), remainder="even")
+    parts = (View(image[tile.place], None if mask is None else mask[tile.place], level) for tile in cut)
+    return [part for part in parts if part.mask is None or part.mask.any()]
 
 
 class DefectDetector(StoredModel, BaseEstimator):
@@ -138,74 +151,64 @@ class DefectDetector(StoredModel, BaseEstimator):
         profile, network = training_profile(facts), self._network() if settings.pretrained else None
         self.viewer_ = Viewer.suited(profile, facts, [each.pixels for each in likenesses], network)
         sources = find_sources(np.zeros(len(facts), int), groups, likenesses)[0]
-        areas = np.array([each.height * each.width for each in facts])
         if len(facts) > 1:
             units = sources if sources.any() else np.arange(len(facts))
-            scores, tail, self.suspects_ = self._learn(lambda at: _view(*read(at), facts[at]), units, areas)
-            threshold = choose_threshold(
-                scores, units, self.suspects_, settings.false_alarm_rate, tail, int(areas.max())
+            held_out = self._learn(
+                lambda at: _view(*read(at), facts[at]), units, [each.height * each.width for each in facts]
             )
-        else:  # Parts of the one image stand in for others.
-            image, mask, level = _view(*read(0), facts[0])
-            places = [
-                tile.place
-                for tile in tiles(image.shape, max(max(image.shape[:2]) // 2 + 1, 2 * MIN_SIDE), remainder="even")
-            ]
-            parts = [View(image[at], None if mask is None else mask[at], level) for at in places]
-            parts = [part for part in parts if part.mask is None or part.mask.any()]
-            units, areas = np.arange(len(parts)), np.array([part.image[..., 0].size for part in parts])
-            scores, tail, self.suspects_ = self._learn(parts.__getitem__, units, areas)
-            threshold = choose_threshold(
-                scores, units, self.suspects_, settings.false_alarm_rate, tail, int(areas.max())
-            )
-            scores = scores.max(keepdims=True)
+        else:
+            parts = _quarters(_view(*read(0), facts[0]))
+            held_out = self._learn(parts.__getitem__, np.arange(len(parts)), [part.area for part in parts])
+        threshold, self.suspects_ = choose_threshold(held_out, settings.false_alarm_rate), held_out.suspects
         self.threshold_ = threshold if sources.any() else threshold._replace(rate=0.5, interval=(0.0, 1.0), sources=1)
-        self.held_out_scores_ = scores - threshold.value
+        self.held_out_scores_ = held_out.scores.reshape(len(facts), -1).max(axis=1) - threshold.value
         return self
 
-    def _learn(
-        self, view_of: Callable[[int], View], sources: np.ndarray, areas: np.ndarray
-    ) -> tuple[np.ndarray, float, np.ndarray]:
-        """Fit the committee. Returns the images' held-out scores, the tail of their law, and the suspects."""
+    def _learn(self, view_of: Callable[[int], View], sources: np.ndarray, areas: Sequence[int]) -> HeldOut:
         seed, device = self.random_state, resolve_device(self.device)
         random = np.random.default_rng(seed)
         folds = random.permutation(sources.max() + 1)[sources] % _FOLDS
-        # Every fold has its share of the images that are learned from.
-        turns = (
-            np.array([np.count_nonzero(folds[:at] == fold) for at, fold in enumerate(folds)])
-            / np.bincount(folds)[folds]
-        )
-        order = np.argsort(np.where(turns, random.random(len(folds)), -1))
+        # Of many images only some are learned from, and one of each fold comes first.
+        order = np.argsort(random.random(len(folds)) - np.isin(np.arange(len(folds)), np.unique(folds, True)[1]))
         taught = np.sort(order[:MOST_IMAGES])
-        lessons = Lessons.gather(self.viewer_, view_of, taught.tolist(), int(areas[taught].sum()), device, seed)
+        lessons = Lessons.gather(self.viewer_, view_of, taught.tolist(), sum(areas[at] for at in taught), device, seed)
 
-        def held_out(suspects: np.ndarray) -> np.ndarray:
-            good, flawed, *usual = (rows.without(suspects) for rows in (lessons.good, lessons.flawed, *lessons.usual))
-            self.committee_ = Committee.fit(good, flawed, usual, folds, seed)
+        def without(suspects: np.ndarray) -> HeldOut:
+            good, odd, flawed, *usual = (
+                rows.without(suspects) for rows in (lessons.good, lessons.odd, lessons.flawed, *lessons.usual)
+            )
+            self.committee_, self.gallery_ = (
+                Committee.fit(good, odd, flawed, usual, folds, seed),
+                lessons.gallery(suspects),
+            )
+            self.rim_ = PLAIN_RIM
             with progress_bar() as bar:
                 images = bar.track(range(len(folds)), description="holding out")
-                return np.array(
-                    [_halves(self._score(view_of(at), folds[at], lessons.known, at).cells) for at in images], float
-                )
+                maps = [self._score(view_of(at), folds[at], lessons.known, at).cells for at in images]
+            self.rim_ = rim_factors([each for at, each in enumerate(maps) if at not in suspects])
+            maps = [each * rim_weights(each.shape, self.rim_) for each in maps]
+            scores, plain_flaw = (
+                np.array([each.max() for each in maps], float),
+                self.committee_.plain_flaw(flawed, folds),
+            )
+            return HeldOut(scores, sources, suspects, tail_of(maps), plain_flaw, max(areas))
 
-        halves = held_out(np.empty(0, int))
-        suspects = suspects_among(halves.max(axis=1), tail_of(halves))
-        if len(np.unique(np.delete(folds, suspects))) < 2:  # No other source vouches against them.
-            suspects = suspects[:0]
-        if len(suspects):
-            halves = held_out(suspects)
-        self.gallery_ = lessons.gallery(suspects)
-        return halves.max(axis=1), tail_of(halves), suspects
+        held_out = without(np.empty(0, int))
+        suspects = suspects_among(held_out.scores, held_out.tail)
+        # It takes two other sources to vouch against them.
+        return without(suspects) if len(suspects) and len(np.unique(np.delete(folds, suspects))) > 1 else held_out
 
     def _score(
         self, view: View, member: int | None = None, known: Mapping[tuple[int, int], Maps] = {}, image: int = 0
     ) -> _Scored:
         kept, device = view.kept_cells(), resolve_device(self.device)
         cells, highest, row = np.full(kept.shape, -np.inf, np.float32), -np.inf, torch.empty(0)
+        weights = rim_weights(kept.shape, self.rim_)
         for number, tile in enumerate(view.tiles()):
             maps = known.get((image, number)) or self.viewer_.maps(view, tile, device)
             rows, heat = maps.rows(), np.full(maps.grid, -np.inf, np.float32)
             heat[tile.inner] = np.where(kept[tile.place], self.committee_.heat(maps, rows, member)[tile.inner], -np.inf)
+            heat *= weights[tile.window]
             cells[tile.place] = heat[tile.inner]
             if heat.max() > highest:
                 highest, row = heat.max(), rows[heat.argmax()].clone()
@@ -213,7 +216,7 @@ class DefectDetector(StoredModel, BaseEstimator):
 
     def _above_threshold(self, view: View) -> _Scored:
         cells, row = self._score(view)
-        return _Scored(cells - np.float32(self.threshold_.at(view.image[..., 0].size)), row)
+        return _Scored(cells - np.float32(self.threshold_.at(view.area)), row)
 
     def examine(self, image: np.ndarray, mask: np.ndarray | None) -> Finding:
         """For a checked image (H, W, C) and its mask."""
@@ -254,7 +257,7 @@ class DefectDetector(StoredModel, BaseEstimator):
         arrays = with_prefix("committee", self.committee_.arrays()) | with_prefix("gallery", self.gallery_._asdict())
         arrays |= with_prefix("network", network.weights.arrays() if network else {})
         settings = {name: value for name, value in self.get_params().items() if name != "device"}
-        return arrays | {"held_out_scores": self.held_out_scores_}, {
+        return arrays | {"rim": self.rim_, "held_out_scores": self.held_out_scores_}, {
             "settings": settings,
             "profile": profile._asdict(),
             "levels": levels,
@@ -270,6 +273,7 @@ class DefectDetector(StoredModel, BaseEstimator):
         model.viewer_ = Viewer(Profile(**settings["profile"]), tuple(settings["levels"]), settings["colours"], network)
         model.committee_ = Committee.from_arrays(under_prefix("committee", arrays))
         model.gallery_ = Gallery(**under_prefix("gallery", arrays))
+        model.rim_ = arrays["rim"]
         model.threshold_ = Threshold(**settings["threshold"] | {"interval": tuple(settings["threshold"]["interval"])})
         model.held_out_scores_, model.suspects_ = arrays["held_out_scores"], np.array(settings["suspects"], int)
         return model

@@ -44,6 +44,15 @@ def _other_detail(detail: np.ndarray, random: np.random.Generator) -> np.ndarray
     return np.dstack([ndimage.affine_transform(plane, matrix, order=1, mode="mirror") for plane in planes])
 
 
+def drifted(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """An image (H, W, 3) as on another day: in other focus, contrast and light, and perhaps the other way up."""
+    shading, softer = ndimage.uniform_filter(image, (15, 15, 1)), ndimage.uniform_filter(image, (3, 3, 1))
+    detail = (image + random.uniform(-0.4, 0.4) * (softer - image) - shading) * _between(random, 0.8, 1.25)
+    down, across = (ndimage.gaussian_filter1d(random.normal(0, 0.08, side), 8) for side in image.shape[:2])
+    light = (_between(random, 0.9, 1.1) + down[:, None] + across)[..., None]
+    return np.rot90((shading + detail) * light, 2 * random.integers(2)).astype(np.float32)
+
+
 def with_flaws(image: np.ndarray, is_grey: bool, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     """An image (H, W, 3) of about 0 to 255 with a few flaws of tone or texture, and where they are (H, W)."""
     shading = ndimage.uniform_filter(image, (15, 15, 1))

@@ -11,7 +11,7 @@ from torch.nn import functional
 from texpipe.core.progress import progress_bar
 from texpipe.detection.committee import Rows, usual_parts
 from texpipe.detection.features import CELL, Maps, describe
-from texpipe.detection.flaws import with_flaws
+from texpipe.detection.flaws import drifted, with_flaws
 from texpipe.detection.viewer import View, Viewer
 
 MOST_IMAGES = 160
@@ -38,23 +38,37 @@ def _kept_rows(part: torch.Tensor, kept: torch.Tensor) -> torch.Tensor:
     return part.flatten(1).T[functional.adaptive_max_pool2d(kept[None].float(), part.shape[1:]).flatten() > 0]
 
 
+def _oddest(rows: torch.Tensor, count: int) -> torch.Tensor:
+    """Edges and harmless marks are rare, but it is they that must not be taken for flaws."""
+    squares = (rows - rows.mean(0)).square()
+    oddness = (squares / (squares.mean(0) + 1e-9)).sum(1)
+    return rows[oddness.topk(min(count, 1 + len(rows) // 8)).indices].half()
+
+
 def _flawed_crop(viewer: Viewer, view: View, device: str, random: np.random.Generator) -> list[torch.Tensor]:
-    """The rows of its flawed cells, and of those well clear of them."""
+    """The rows of its flawed cells, of those clear of them, and then the usual parts of those well clear."""
     kept = np.argwhere(view.kept_cells())
     centre, window = CELL * kept[random.integers(len(kept))] + random.integers(CELL, size=2), []
     for middle, length in zip(centre.tolist(), view.image.shape, strict=False):
         side = min(_CROP, max(length // CELL - 1, 2) * CELL)
         start = max(min(middle - side // 2, length - side), 0)
         window.append(slice(start, start + side))
-    rgb, is_flaw = with_flaws(viewer.rgb(view, (window[0], window[1])), viewer.profile.channels == 1, random)
-    rows = describe(rgb, viewer.network, device).rows()
+    rgb = drifted(viewer.rgb(view, (window[0], window[1])), random)
+    rgb, is_flaw = with_flaws(rgb, viewer.profile.channels == 1, random)
+    rows = (maps := describe(rgb, viewer.network, device)).rows()
     shares = functional.avg_pool2d(torch.from_numpy(is_flaw)[None].float(), CELL, ceil_mode=True)[0].numpy()
     parts = shares >= min(_TOUCHED, shares.max()), ndimage.maximum_filter(shares, 3) == 0
-    return [_some(rows[torch.from_numpy(part.ravel())], _ROWS_TO_A_CROP, random) for part in parts]
+    is_clear = torch.from_numpy(ndimage.maximum_filter(shares, 9) == 0)
+    found = [rows[torch.from_numpy(part.ravel())] for part in parts]
+    return [
+        _some(each, _ROWS_TO_A_CROP, random)
+        for each in found + [_kept_rows(part, is_clear) for part in usual_parts(maps)]
+    ]
 
 
 class Lessons(NamedTuple):
     good: Rows
+    odd: Rows
     flawed: Rows
     usual: list[Rows]
     shown: Rows
@@ -68,7 +82,7 @@ class Lessons(NamedTuple):
         """From these good images, which have `area` pixels in all."""
         random, count = np.random.default_rng(seed), len(images)
         crops = -(-int(np.clip(_CROPS_TO_AN_AREA * area / _CROP**2, _FEWEST_CROPS, _CROPS)) // count)
-        good, flawed, usual, shown, patches, known = [], [], [], [], [], {}
+        good, odd, flawed, usual, shown, patches, known = [], [], [], [], [], [], {}
         with progress_bar() as bar:
             for image in bar.track(images, description="good images"):
                 view = view_of(image)
@@ -80,17 +94,21 @@ class Lessons(NamedTuple):
                     kept = torch.from_numpy(kept_cells[window])
                     rows, limit = maps.rows()[kept.flatten()], _GOOD_ROWS // share
                     good.append((image, _some(rows, limit, random)))
+                    odd.append((image, _oddest(rows, limit // 2)))
                     usual.append([(image, _some(_kept_rows(part, kept), limit, random)) for part in usual_parts(maps)])
                     picks = random.permutation(len(rows))[: 1 + min(_GALLERY // share, len(rows) // _CELLS_TO_A_PATCH)]
                     shown.append((image, rows[picks].half()))
                     cells = np.argwhere(kept_cells[window])[picks] + [each.start for each in window]
                     patches += [viewer.patch(view, cell) for cell in cells]
                 for _ in range(crops):
-                    bad, fine = _flawed_crop(viewer, view, device, random)
+                    bad, fine, *clear = _flawed_crop(viewer, view, device, random)
                     flawed.append((image, bad))
                     good.append((image, fine))
+                    usual.append([(image, each) for each in clear])
         joined = [Rows.join(parts) for parts in zip(*usual, strict=True)]
-        return cls(Rows.join(good), Rows.join(flawed), joined, Rows.join(shown), np.stack(patches), known)
+        return cls(
+            Rows.join(good), Rows.join(odd), Rows.join(flawed), joined, Rows.join(shown), np.stack(patches), known
+        )
 
     def gallery(self, suspects: np.ndarray) -> Gallery:
         kept = ~np.isin(self.shown.images.numpy(), suspects)

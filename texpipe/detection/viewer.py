@@ -34,6 +34,10 @@ class View(NamedTuple):
     mask: np.ndarray | None
     level: float
 
+    @property
+    def area(self) -> int:
+        return self.image[..., 0].size
+
     def kept_cells(self) -> np.ndarray:
         rows, columns = map(centres, self.image.shape[:2])
         kept = np.ones((len(rows), len(columns)), bool) if self.mask is None else self.mask[np.ix_(rows, columns)]

@@ -14,7 +14,7 @@ from texpipe.report.sections import Card, Section, as_grid
 _MOST_CARDS, _MOST_ROWS = 48, 1000
 _CARD_HEIGHT, _CARD_WIDTH = 160, 520
 _HEAT, _OUTLINE = np.array([255, 170, 0]), (255, 0, 0)
-_GLOW = 1.5  # How far below the threshold the tint starts.
+_GLOW = 0.5  # How far below the threshold the tint starts.
 
 
 class Inspected(NamedTuple):
