@@ -104,6 +104,12 @@ METHODS: dict[str, Callable[[list[np.ndarray]], Scorer]] = {
 }
 
 
+def pixel_auroc(truth: np.ndarray, heat: np.ndarray) -> float:
+    """As `roc_auc_score`, which takes many seconds on millions of pixels."""
+    good, flawed = np.sort(heat[~truth]), np.sort(heat[truth])
+    return float(np.mean([np.searchsorted(good, flawed, side) for side in ("left", "right")]) / len(good))
+
+
 @torch.no_grad()
 def main(which: str = "real", *methods: str) -> None:
     results = defaultdict(list)
@@ -116,7 +122,7 @@ def main(which: str = "real", *methods: str) -> None:
             fitted = time.process_time()
             scores, maps = zip(*map(scorer, problem.images), strict=True)
             each = (time.process_time() - fitted) / len(scores)
-            areas = roc_auc_score(truth, scores), roc_auc_score(pixels, np.concatenate([m.ravel() for m in maps]))
+            areas = roc_auc_score(truth, scores), pixel_auroc(pixels, np.concatenate([m.ravel() for m in maps]))
             flagged = np.array(scores) > 0 if method in ("texpipe", "no-weights") else np.full(len(truth), np.nan)
             rates = flagged[~truth].mean(), flagged[truth].mean()
             results[problem.name, method].append([*np.multiply(100, [*areas, *rates]), fitted - start, each])

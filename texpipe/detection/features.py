@@ -1,5 +1,6 @@
 """Describing each cell of 8 x 8 pixels: by curvelets and tones, and by a pretrained network if it is at hand."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -21,9 +22,19 @@ _BOXES = ((3, 3), (7, 7), (15, 15), (31, 31), (3, 31), (31, 3))
 
 def box_mean(maps: torch.Tensor, height: int, width: int) -> torch.Tensor:
     """Of maps (D, h, w), over the part of an odd window that lies inside."""
-    for size in ((height, 1), (1, width)):
-        maps = functional.avg_pool2d(maps[None], size, 1, (size[0] // 2, size[1] // 2), count_include_pad=False)[0]
-    return maps
+    if max(height, width) == 3:
+        return functional.avg_pool2d(maps[None], (height, width), 1, 1, count_include_pad=False)[0]
+    sums, shares = (
+        ndimage.uniform_filter(each, (1, height, width), mode="constant")
+        for each in (maps.numpy(), np.ones((1, *maps.shape[1:]), np.float32))
+    )
+    return torch.from_numpy(sums / shares)
+
+
+@lru_cache(4)
+def _bank(_shape: tuple[int, ...]) -> CurveletBank:
+    """One for each size, whose filters it keeps."""
+    return CurveletBank(_RINGS, _SECTORS)
 
 
 def _energies(grey: torch.Tensor, bank: CurveletBank) -> torch.Tensor:
@@ -47,7 +58,7 @@ def _tones(pixels: torch.Tensor) -> torch.Tensor:
 
 def own_maps(pixels: torch.Tensor) -> torch.Tensor:
     """(D, h, w) for pixels (3, 8 h, 8 w) of about 1."""
-    energies = _energies(pixels.mean(0), CurveletBank(_RINGS, _SECTORS))
+    energies = _energies(pixels.mean(0), _bank(pixels.shape))
     return torch.cat([(energies + 1e-6) ** 0.25, (box_mean(energies, 3, 3) + 1e-6) ** 0.25, _tones(pixels)])
 
 
@@ -82,7 +93,7 @@ class Maps(NamedTuple):
 def describe(rgb: np.ndarray, network: Dinov2 | None, device: str) -> Maps:
     """Pixels (H, W, 3) of about 0 to 255, mirrored out to whole cells. The maps are on the CPU."""
     rgb = np.pad(rgb, [(0, -rgb.shape[0] % CELL), (0, -rgb.shape[1] % CELL), (0, 0)], "symmetric")
-    parts = [own_maps(torch.from_numpy(rgb.clip(0) / LEVEL).to(device).permute(2, 0, 1).contiguous())]
+    parts = [own_maps(torch.from_numpy(rgb.clip(0) / LEVEL).permute(2, 0, 1).contiguous())]
     if network:
         parts += [each[0] for each in network.maps(imagenet_inputs(rgb)[None].to(device), BLOCKS)]
     return Maps([part.cpu() for part in parts])
