@@ -110,7 +110,7 @@ class _Heads(NamedTuple):
         scale += 0.3 * scale.quantile(0.02) + 1e-3
         return cls(centre, scale, *_train(good, flawed, is_seen, centre, scale, seed))
 
-    def __call__(self, rows: torch.Tensor) -> torch.Tensor:
+    def judge(self, rows: torch.Tensor) -> torch.Tensor:
         return _logits((rows - self.centre) / self.scale, self.first, self.bias, self.last)
 
 
@@ -129,7 +129,7 @@ class _Gaussians(NamedTuple):
             offsets.append(-matrices[-1] @ centre)
         return cls(torch.cat(matrices), torch.stack(offsets))
 
-    def __call__(self, rows: torch.Tensor) -> torch.Tensor:
+    def judge(self, rows: torch.Tensor) -> torch.Tensor:
         return linear(rows, self.whitening, self.offsets.flatten()).unflatten(1, self.offsets.shape).norm(dim=2)
 
 
@@ -145,7 +145,7 @@ class _Bank(NamedTuple):
         folds = is_seen[usual.images[chosen]].argmin(1)
         return cls(usual.values[chosen[folds.argsort(stable=True)]].float(), folds.bincount(minlength=is_seen.shape[1]))
 
-    def __call__(self, rows: torch.Tensor) -> torch.Tensor:
+    def judge(self, rows: torch.Tensor) -> torch.Tensor:
         parts = linear(-2 * rows, self.cells, self.cells.square().sum(1)).split(self.counts.tolist(), dim=1)
         least = {fold: part.amin(1) for fold, part in enumerate(parts) if part.numel()}
         seen = (
@@ -159,7 +159,7 @@ _DISTANCES: tuple[type[_Gaussians | _Bank], ...] = (_Gaussians, _Gaussians, _Ban
 
 
 class Committee(NamedTuple):
-    """Each opinion takes rows (n, features), and gives (n, members)."""
+    """Each part judges rows (n, features), and gives (n, members)."""
 
     heads: _Heads
     distances: list[_Gaussians | _Bank]
@@ -173,21 +173,22 @@ class Committee(NamedTuple):
         fine = Rows(*map(torch.cat, zip(good, odd, strict=True)))
         heads = _Heads.fit(fine, flawed, is_seen, seed)
         distances = [kind.fit(rows, is_seen) for kind, rows in zip(_DISTANCES, usual, strict=False)]
-        pairs = zip([heads, *distances], [good, *usual], strict=True)
-        return cls(heads, distances, torch.stack([_standard(_held_out(*pair, folds)) for pair in pairs]))
+        opinions = [_held_out(heads.judge, good, folds)]
+        opinions += [_held_out(each.judge, rows, folds) for each, rows in zip(distances, usual, strict=True)]
+        return cls(heads, distances, torch.stack([_standard(each) for each in opinions]))
 
     def plain_flaw(self, flawed: Rows, folds: np.ndarray) -> float:
         """The heat of a made-up flaw that is plain to see."""
         middle, spread = self.standards[0]
-        return float((_held_out(self.heads, flawed, folds).quantile(0.75) - middle) / spread)
+        return float((_held_out(self.heads.judge, flawed, folds).quantile(0.75) - middle) / spread)
 
     def heat(self, maps: Maps, rows: torch.Tensor, member: int | None = None) -> np.ndarray:
         """Of each cell (h, w), by one member or by all. About half of the good cells are below 0, and few above 1."""
         chosen = slice(None) if member is None else slice(member, member + 1)
-        suspicion = self.heads(rows)[:, chosen].mean(1).view(1, *maps.grid)
+        suspicion = self.heads.judge(rows)[:, chosen].mean(1).view(1, *maps.grid)
         opinions = [suspicion.lerp(box_mean(suspicion, _AROUND, _AROUND), _AROUND_WEIGHT)]
         for distance, part in zip(self.distances, usual_parts(maps), strict=True):
-            values = distance(part.flatten(1).T)[:, chosen].mean(1).view(1, *part.shape[1:])
+            values = distance.judge(part.flatten(1).T)[:, chosen].mean(1).view(1, *part.shape[1:])
             opinions.append(on_cells(values, maps.grid))
         middles, spreads = self.standards.T[..., None, None]
         standard = (torch.cat(opinions) - middles) / spreads

@@ -177,21 +177,18 @@ class DefectDetector(StoredModel, BaseEstimator):
             good, odd, flawed, *usual = (
                 rows.without(suspects) for rows in (lessons.good, lessons.odd, lessons.flawed, *lessons.usual)
             )
-            self.committee_, self.gallery_ = (
-                Committee.fit(good, odd, flawed, usual, folds, seed),
-                lessons.gallery(suspects),
-            )
+            self.committee_ = Committee.fit(good, odd, flawed, usual, folds, seed)
+            self.gallery_ = lessons.gallery(suspects)
             self.rim_ = PLAIN_RIM
             with progress_bar() as bar:
                 images = bar.track(range(len(folds)), description="holding out")
                 maps = [self._score(view_of(at), folds[at], lessons.known, at).cells for at in images]
             self.rim_ = rim_factors([each for at, each in enumerate(maps) if at not in suspects])
             maps = [each * rim_weights(each.shape, self.rim_) for each in maps]
-            scores, plain_flaw = (
-                np.array([each.max() for each in maps], float),
-                self.committee_.plain_flaw(flawed, folds),
+            scores = np.array([each.max() for each in maps], float)
+            return HeldOut(
+                scores, sources, suspects, tail_of(maps), self.committee_.plain_flaw(flawed, folds), max(areas)
             )
-            return HeldOut(scores, sources, suspects, tail_of(maps), plain_flaw, max(areas))
 
         held_out = without(np.empty(0, int))
         suspects = suspects_among(held_out.scores, held_out.tail)

@@ -50,7 +50,7 @@ def drifted(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     detail = (image + random.uniform(-0.4, 0.4) * (softer - image) - shading) * _between(random, 0.8, 1.25)
     down, across = (ndimage.gaussian_filter1d(random.normal(0, 0.08, side), 8) for side in image.shape[:2])
     light = (_between(random, 0.9, 1.1) + down[:, None] + across)[..., None]
-    return np.rot90((shading + detail) * light, 2 * random.integers(2)).astype(np.float32)
+    return np.rot90((shading + detail) * light, 2 * int(random.integers(2))).astype(np.float32)
 
 
 def with_flaws(image: np.ndarray, is_grey: bool, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -144,7 +144,7 @@ def summarise(folder: Path, model: Path, fitted: Path | None, images: list[Path]
     records = [record_of(image, tuple[Inspected, Tally]) for image in images]
     results, suspects = [result for result, _ in records], record_of(fitted, list[Card]) if fitted else []
     has_truth = results[0].truth is not None
-    header = ["path", "score", "defective", "flaws", *["truth"] * has_truth]
+    header = ["path", "score", "defective", "flaws", *(["truth"] if has_truth else [])]
     rows = ((each.name, each.score, each.score > 0, len(each.flaws), each.truth)[: len(header)] for each in results)
     write_csv(out / "defects.csv", header, rows)
     flaws = ([each.name, *flaw.values()] for each in results for flaw in each.flaws)
@@ -214,7 +214,7 @@ def _plan_examining(
         model=model.path,
         fitted=model.fitted_by,
         images=[folder for _, _, folder in images],
-        unmasked=has_masks * sum(not sample.label_map for sample, _ in planes),
+        unmasked=sum(not sample.label_map for sample, _ in planes) if has_masks else 0,
     )
     return Outline(model.key, {folder: digests[sample.path] for sample, _, folder in images})
 
