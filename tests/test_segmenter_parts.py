@@ -181,6 +181,15 @@ def test_class_shares_are_found_from_unlabelled_pixels(seed, share):
     assert found.mean() == pytest.approx(truth.mean(), abs=0.015)
 
 
+def test_offsets_are_trusted_only_as_far_as_images_agree_on_them():
+    random, sources = np.random.default_rng(0), np.arange(8000) % 4
+    labels = random.integers(2, size=8000)
+    scores = random.normal(size=(2, 8000)) + (labels == np.arange(2)[:, None])
+    assert calibration._agreement(scores + np.array([[2], [0]]), labels, sources) > 0.95
+    scores[0] += np.array([4, 4, -4, -4])[sources]
+    assert calibration._agreement(scores, labels, sources) < 0.3
+
+
 def test_the_mix_trusts_the_expert_that_knows():
     random = np.random.default_rng(0)
     truth = random.integers(3, size=3000)

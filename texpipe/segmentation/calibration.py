@@ -11,6 +11,7 @@ from skimage.measure import label
 from texpipe.core.tiling import tiles
 from texpipe.segmentation.committee import FLOOR, HEADS, Blend
 from texpipe.segmentation.examples import MASKED, UNLABELLED
+from texpipe.segmentation.folds import FOLDS
 from texpipe.segmentation.held_out import HeldOut
 from texpipe.segmentation.smoothing import FULL_SMOOTHING, smoothed
 from texpipe.segmentation.validation import Place
@@ -26,6 +27,7 @@ _LEANS = ((0, 0.25, 0.3, 0.6), (0, 0.3, 0.3, 0.1))  # The weights that the tones
 # Run to the end, or on the experts' mean evidence as it is, the estimate of a rare class's share drifts to nothing.
 _SHARE_ROUNDS, _SHARE_GAIN = 4, 1.6
 _DENSE = 0.8  # From this share labelled on, the labels themselves tell the classes' shares and sizes.
+_OFFSET_VARIANCE = 0.4
 _PRICES = (0.0, 2.0, 6.0, FULL_SMOOTHING)
 _SURE, _SURE_LOSS = 0.9, 0.04
 _LARGEST_MIN_REGION, _MIN_REGION_FROM_STROKES = 100, 4
@@ -140,6 +142,19 @@ def _matching_offsets(scores: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return (offsets - np.median(offsets)).clip(-4, 4)
 
 
+def _agreement(scores: np.ndarray, labels: np.ndarray, sources: np.ndarray) -> float:
+    """From 0 to 1, how far images agree on the matching offsets, by the jackknife. The rest would mislead new ones."""
+    groups = np.unique(sources, return_inverse=True)[1] % FOLDS
+    if (count := groups.max() + 1) < 3:
+        return 1
+    trials = []
+    for is_kept in groups != np.arange(count)[:, None]:
+        shares = np.bincount(labels[is_kept], minlength=len(scores)) / is_kept.sum()
+        offsets = _matching_offsets(scores[:, is_kept].copy(), shares)
+        trials.append(offsets - offsets.mean())
+    return _OFFSET_VARIANCE / (_OFFSET_VARIANCE + (count - 1) * float(np.var(trials, axis=0).mean()))
+
+
 def _confusion(windows: Sequence[HeldOut], found: Sequence[np.ndarray], shares: np.ndarray) -> np.ndarray:
     """Rows are weighted to the classes' shares, so that strokes stand for whole images."""
     classes = len(shares)
@@ -252,15 +267,17 @@ def _with_areas(windows: Sequence[HeldOut], blend: Blend, is_dense: bool, worker
     if is_dense:
         counted = [own[each.labels.take(own) >= 0] for each, own in zip(windows, counted, strict=True)]
     evidence = _at(_scores(windows, blend, workers), counted)
-    shares = _class_shares(_SHARE_GAIN * evidence, _labels_at(windows, counted))
-    blend = blend._replace(offsets=blend.offsets + _matching_offsets(evidence, shares))
+    shares = _class_shares(_SHARE_GAIN * evidence, labels := _labels_at(windows, counted))
+    sources = np.repeat([each.example for each in windows], list(map(len, counted)))
+    trust = _agreement(evidence, labels, sources) if is_dense else 1
+    blend = blend._replace(offsets=trust * (blend.offsets + _matching_offsets(evidence, shares)))
     if any(each.is_scored.any() for each in windows):
         blend = blend._replace(
             smoothing=_choose_smoothing(windows, _scores(windows, blend, workers), shares, is_dense, workers)
         )
     if blend.smoothing and is_dense:  # Smoothing takes from thin classes.
         more = _matching_offsets(_at(_scores(windows, blend, workers), counted), shares)
-        blend = blend._replace(offsets=blend.offsets + more.clip(-1, 1) / 2)
+        blend = blend._replace(offsets=blend.offsets + trust * more.clip(-1, 1) / 2)
     return blend, shares
 
 
