@@ -24,7 +24,7 @@ from suites import REAL
 from texpipe import read_image
 from texpipe.measurement.classes import class_scores
 from texpipe.segmentation.live import LiveSegmenter
-from texpipe.segmentation.suggestions import candidates_in, ranked
+from texpipe.segmentation.suggestions import ranked, worths_in
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 from paint_helpers import Painter, Served, chromium
@@ -100,9 +100,11 @@ def simulate(live: LiveSegmenter, name: str, rule: str, seed: int, part: str) ->
     for turn in range(1, ROUNDS + 1):
         if rule == "suggested":
             shares = (live.label(preview, image, whole(image))[1] for image in images)
-            found = {index: candidates_in(each, maps[index] >= 0) for index, each in enumerate(shares)}
+            found = {index: worths_in(each, maps[index] >= 0, random) for index, each in enumerate(shares)}
             # Where the truth is silent, the simulated user goes on to the next place.
-            places = [each for each in ranked(found, 40) if truths[each[0]][each[1]] >= 0][:STROKES_A_ROUND]
+            places = [each for each in ranked(found, 40, 100 * seed + turn) if truths[each[0]][each[1]] >= 0][
+                :STROKES_A_ROUND
+            ]
         else:
             places = [anywhere(classes if rule == "random" else random.choice(classes)) for _ in range(STROKES_A_ROUND)]
         preview = learn(places)

@@ -25,7 +25,7 @@ from texpipe.paint.pyramid import Pyramid
 from texpipe.paint.sample import scene
 from texpipe.segmentation import features
 from texpipe.segmentation.live import LiveSegmenter
-from texpipe.segmentation.suggestions import candidates_in, doubt_of, ranked
+from texpipe.segmentation.suggestions import doubt_of, ranked, worths_in
 
 HALVES = np.hstack([TEXTURES["brick"][:96, :64], TEXTURES["grass"][:96, :64]])
 WHOLE = np.s_[0:96, 0:128]
@@ -241,22 +241,26 @@ def test_a_draft_learns_from_all_tiles_and_computes_no_features_again(monkeypatc
     assert live.draft() is None
 
 
-def test_places_are_where_doubt_is_broad_and_no_label_is_near():
-    def tile(*corners):
+@pytest.mark.parametrize("seed", range(3))
+def test_each_class_gets_a_place_where_it_is_in_doubt_and_no_label_is_near(seed):
+    def tile(*patches):
         first = np.ones((256, 256), np.float32)
-        first[100] = 0.5  # A thin line, as along a border.
-        for top, left, share in corners:
+        first[120] = 0.51  # A thin line, as along a border.
+        for top, left, share in patches:
             first[top : top + 40, left : left + 40] = share
         return np.stack([first, 1 - first])
 
-    is_labelled = np.zeros((256, 256), bool)
+    random, is_labelled = np.random.default_rng(seed), np.zeros((256, 256), bool)
     is_labelled[10:50, 10:50] = True
     tiles = {
-        "a": candidates_in(tile((10, 10, 0.5), (180, 30, 0.7)), is_labelled),
-        "b": candidates_in(tile((30, 190, 0.55)), None),
+        "a": worths_in(tile((10, 10, 0.51), (180, 30, 0.1)), is_labelled, random),
+        "b": worths_in(tile((30, 190, 0.55), (190, 30, 0.6))[:, :, ::-1], None, random),
+        "nodata": worths_in(0 * tile(), None, random),
     }
-    (first, one), (second, other) = ranked(tiles, 2)
-    assert (first, second) == ("b", "a") and np.abs(np.subtract([one, other], [(50, 210), (200, 50)])).max() <= 10
+    found = dict(ranked(tiles, 2, seed))
+    assert np.abs(np.subtract(found["a"], (200, 50))).max() <= 26
+    assert min(np.abs(np.subtract(found["b"], middle)).max() for middle in [(50, 45), (210, 205)]) <= 26
+    assert not ranked({"nodata": tiles["nodata"]}, 2, seed) and not ranked({}, 2, seed)
     shares = np.random.default_rng(0).dirichlet([1] * 4, (5, 6)).transpose(2, 0, 1)
     assert np.allclose(doubt_of(shares), 1 - np.diff(np.sort(shares, axis=0)[-2:], axis=0)[0], atol=1e-6)
 

@@ -19,7 +19,7 @@ from texpipe.measurement.classes import class_scores
 from texpipe.paint.changes import Changes
 from texpipe.paint.maps import SIDE, tile_window
 from texpipe.paint.project import Painted, Project, Spot
-from texpipe.segmentation.suggestions import Candidates, candidates_in, doubt_of, ranked
+from texpipe.segmentation.suggestions import doubt_of, ranked, worths_in
 
 if TYPE_CHECKING:
     from texpipe.segmentation.live import LiveSegmenter, Preview
@@ -53,7 +53,9 @@ class Learner:
         self.scores: dict[str, Any] | None = None
         self._versions, self._drafted, self._settled = 0, -1, -1
         self._shown: dict[Spot, tuple[int, tuple[int, ...]]] = {}
-        self._found: dict[Spot, Candidates] = {}
+        self._promising: list[Spot] = []
+        self._searched: dict[Spot, int] = {}
+        self._places: list[dict[str, int]] = []
         self._viewed: list[Spot] = []
         self._publishing, self._labelling = Lock(), Lock()
         self._live: LiveSegmenter | None = None
@@ -162,7 +164,7 @@ class Learner:
         if preview := self.live.draft():
             self._publish(preview, revision, False)
         else:
-            self.published, self.scores, self._found = None, None, {}
+            self.published, self.scores, self._places = None, None, []
 
     def _keep_settling(self) -> None:
         def is_due() -> bool:
@@ -203,28 +205,27 @@ class Learner:
                 "iou": {value: float(iou) for value, iou, row in rows if row.any()},
             }
         self._publish(preview, revision, True)
-        self._search(preview, check)
+        self._search(preview, revision, check)
 
-    def _search(self, preview: "Preview", check: Callable[[], None]) -> None:
+    def _search(self, preview: "Preview", revision: int, check: Callable[[], None]) -> None:
         """The tiles that promised most last time go first, so that good places are known early."""
-        spots, painted = dict.fromkeys([*self._found, *self._spread(MOST_TILES)]), self.project.painted()
-        worth = {spot: rank for rank, (spot, _) in enumerate(ranked(self._found, _PLACES * _PLACES)[::-1])}
-        found: dict[Spot, Candidates] = {}
-        for spot in sorted(spots, key=lambda spot: -worth.get(spot, -1)):
+        # Tiles that a search cut short never reached come before those that it passed over.
+        spread, painted = self._spread(MOST_TILES), self.project.painted()
+        spots = dict.fromkeys([*self._promising, *sorted(spread, key=lambda spot: self._searched.get(spot, -1))])
+        worths: dict[Spot, np.ndarray] = {}
+        random = np.random.default_rng(revision)
+        for spot in spots:
             check()
-            if (tile := collect([], self._tile, spot)) and (
-                result := collect([], self.live.label, preview, *tile, "search")
-            ):
-                found[spot] = candidates_in(result[1], self._labels(spot) >= 0 if spot in painted else None)
-                self._found = found.copy()
+            tile, self._searched[spot] = collect([], self._tile, spot), revision
+            if result := tile and collect([], self.live.label, preview, *tile, "search"):
+                worths[spot] = worths_in(result[1], self._labels(spot) >= 0 if spot in painted else None, random)
+                places = ranked(worths, _PLACES, revision)
+                self._promising = [spot for spot, _ in places]
+                self._places = [
+                    {"image": own.image, "plane": own.plane, "y": own.row * SIDE + y, "x": own.column * SIDE + x}
+                    for own, (y, x) in places
+                ]
                 self.changes.announce()
-
-    def places(self) -> list[dict[str, int]]:
-        """Where a stroke would help most, best first."""
-        return [
-            {"image": spot.image, "plane": spot.plane, "y": spot.row * SIDE + y, "x": spot.column * SIDE + x}
-            for spot, (y, x) in ranked(self._found, _PLACES)
-        ]
 
     def predict(self, spot: Spot, is_near: bool) -> tuple[int, np.ndarray] | None:
         """A model's version, and (h, w, 2) uint8: each pixel's class value, and its doubt. Near tiles stay at hand."""
@@ -243,7 +244,7 @@ class Learner:
             "model": published
             and {"version": published.version, "revision": published.revision, "isSettled": published.is_settled},
             "scores": self.scores,
-            "places": self.places(),
+            "places": self._places,
             "problem": self.problem,
             "notice": self.notice,
         }
