@@ -1,6 +1,6 @@
 """How fast `texpipe paint` answers a stroke, and whether its suggested places beat random strokes.
 
-python benchmarks/paint.py latency [one many huge]
+python benchmarks/paint.py latency [one fifty scribbled huge]
 python benchmarks/paint.py places [--seeds N] [--on train|test] [SET...]
 """
 
@@ -21,7 +21,7 @@ from skimage.feature import multiscale_basic_features
 from sklearn.ensemble import RandomForestClassifier
 from suites import REAL
 
-from texpipe import read_image
+from texpipe import read_examples, read_image
 from texpipe.measurement.classes import class_scores
 from texpipe.segmentation.live import LiveSegmenter
 from texpipe.segmentation.suggestions import ranked, worths_in
@@ -31,7 +31,7 @@ from paint_helpers import Painter, Served, chromium
 
 RULES = ("random", "random by class", "suggested")
 ROUNDS, STROKES_A_ROUND, STROKE_LENGTH = 8, 3, 40
-TIMED_STROKES, HUGE, MANY = 8, 20_000, 50
+TIMED_STROKES, HUGE, MANY, FOREST_PIXELS = 7, 20_000, 50, 30_000
 # From the pointer's release to the first frame that shows the prediction of a model which has learned the stroke.
 STOPWATCH = """
 window.times = [];
@@ -131,68 +131,75 @@ def places(names: list[str], seeds: int, part: str) -> None:
 
 
 def write_case(case: str, folder: Path) -> None:
-    """Sandstone slices. With `many`, all but the first come with scribbles, so the model has 49 images to learn."""
+    """Sandstone slices. With `scribbled`, all but the first come with scribbles."""
     images, scribbles = read_part("sandstone", "train", "scribbles")
-    for kind in ("images", "labels"):
+    for kind in ("images", "labels") if case == "scribbled" else ("images",):
         (folder / kind).mkdir(parents=True)
     if case == "huge":
         tiles = (images[index % len(images)] ^ np.uint8(index % 3) for index in range((-(-HUGE // 512)) ** 2))
         tifffile.imwrite(folder / "images/0.tif", tiles, shape=(HUGE, HUGE), dtype="uint8", tile=(512, 512))
         return
-    for index in range(MANY if case == "many" else 1):
+    for index in range(1 if case == "one" else MANY):
         image, labels = (np.roll(each[index % len(images)], 8 * index, axis=1) for each in (images, scribbles))
         Image.fromarray(image).save(folder / f"images/{index:02}.png")
-        if index:
+        if index and case == "scribbled":
             Image.fromarray(labels.astype(np.uint8)).save(folder / f"labels/{index:02}.png")
 
 
-def forest_seconds(image: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
-    """The recipe of `peers.py` on all cores: with its features computed anew, and with them kept."""
-    start = time.perf_counter()
-    features = multiscale_basic_features(image, sigma_min=0.7, sigma_max=12, num_sigma=5)
-    middle = time.perf_counter()
-    forest = RandomForestClassifier(60, n_jobs=-1, random_state=0).fit(features[labels >= 0], labels[labels >= 0])
-    forest.predict(features.reshape(labels.size, -1))
-    return time.perf_counter() - start, time.perf_counter() - middle
+def forest_seconds(project: Path, view: np.ndarray) -> tuple[float, float]:
+    """Refit on the project's strokes, and label the view: as `peers.py` does; and on all cores with features kept."""
+
+    def features(image: np.ndarray) -> np.ndarray:
+        return multiscale_basic_features(image, sigma_min=0.7, sigma_max=12, num_sigma=5, workers=1)
+
+    examples, random, start = read_examples(project), np.random.default_rng(0), time.perf_counter()
+    chance = FOREST_PIXELS / sum((labels >= 0).sum() for labels in examples.labels)
+    drawn = [(labels >= 0) & (random.random(labels.shape) < chance) for labels in examples.labels]
+    values = np.vstack([features(image)[own] for image, own in zip(examples.images, drawn, strict=True)])
+    classes = np.concatenate([labels[own] for labels, own in zip(examples.labels, drawn, strict=True)])
+    pixels, times = features(view).reshape(view.size, -1), [start]
+    for jobs in (1, -1):
+        RandomForestClassifier(60, n_jobs=jobs, random_state=0).fit(values, classes).predict(pixels)
+        times.append(time.perf_counter())
+    return times[1] - times[0], times[2] - times[1]
+
+
+def stroke_seconds(painter: Painter, truth: np.ndarray) -> list[float]:
+    """For each stroke from the second. Each takes 0.3 s, and most meet background work that is under way."""
+    random, times = np.random.default_rng(0), []
+    for number in range(2 + TIMED_STROKES):
+        is_deep = ndimage.binary_erosion(truth == number % 2, iterations=2)[100:400, 60:450]
+        y, x = random.choice(np.argwhere(is_deep)) + np.array([100, 60])
+        painter.press(str(1 + number % 2))
+        painter.stroke((x - 8, y), (x + 8, y + 2), seconds=0.3)
+        if number:
+            painter.current()
+            painter.frame()
+            times.append(painter.page.evaluate("times.splice(0).at(-1)"))
+            time.sleep(random.uniform(0.2, 1.8))
+    return times
 
 
 def latency(cases: list[str]) -> None:
-    heading("Project", "First overlay, s", "Median, s", "Slowest, s", "Peak memory, MB", "Load")
+    times = ("First overlay", "Median", "Slowest", "Forest", "Forest, features kept")
+    heading("Project", *(f"{each}, s" for each in times), "Peak memory, MB", "Load")
     (image, *_), (truth, *_) = read_part("sandstone", "train")
-    deepest = [ndimage.distance_transform_edt(np.pad(truth == value, 1))[1:-1, 1:-1] for value in (0, 1)]
-    with chromium() as browser:
-        for case in cases:
-            with tempfile.TemporaryDirectory() as folder:
-                write_case(case, Path(folder, "scans"))
-                with Served(Path(folder, "scans"), "-o", Path(folder, "project")) as server:
-                    context = browser.new_context(viewport={"width": 1366, "height": 768})
-                    context.add_init_script(STOPWATCH)
-                    painter, random = Painter(context, f"{server.address}#x=256&y=256&zoom=2"), np.random.default_rng(0)
-                    painter.look(256, 256, 2 if case == "huge" else 1)  # At most 512 x 512 are in view.
-                    times = []
-                    for number in range(2 + TIMED_STROKES):
-                        is_inside = deepest[number % 2][100:400, 30:480] > 2
-                        y, x = random.choice(np.argwhere(is_inside)) + np.array([100, 30])
-                        painter.press(str(1 + number % 2))
-                        painter.stroke((x - 8, y), (x + 8, y + 2))
-                        if number:
-                            painter.current()
-                            painter.frame()
-                            times.append(painter.page.evaluate("times.splice(0).at(-1)"))
-                            time.sleep(random.uniform(0.2, 2))  # So that strokes also meet a fit that is under way.
-                    status = Path(f"/proc/{server.process.pid}/status").read_text()
-                    peak = int(re.search(r"VmHWM:\s*(\d+)", status)[1]) >> 10
-                    context.close()
-                row(
-                    case,
-                    *(f"{each:.2f}" for each in (times[0], np.median(times[1:]), max(times[1:]))),
-                    peak,
-                    os.getloadavg()[0],
-                )
-    seconds = np.median(
-        [forest_seconds(image, read_part("sandstone", "train", "scribbles")[1][0]) for _ in range(3)], 0
-    )
-    print(f"\nForest, one image: {seconds[0]:.2f} s, or {seconds[1]:.2f} s with its features kept.")
+    for case in cases:
+        with tempfile.TemporaryDirectory() as folder, chromium() as browser:
+            write_case(case, Path(folder, "scans"))
+            with Served(Path(folder, "scans"), "-o", Path(folder, "project"), "--unlabelled=255") as server:
+                context = browser.new_context(viewport={"width": 1366, "height": 768})
+                context.add_init_script(STOPWATCH)
+                # In either, one tile of 512 x 512 is in view.
+                zoom = 2 if case == "huge" else 1
+                painter = Painter(context, f"{server.address}#x=256&y=256&zoom={zoom}")
+                painter.look(256, 256, zoom)
+                if case == "scribbled":
+                    painter.current()
+                first, *others = stroke_seconds(painter, truth)
+                peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1])
+            seconds = (first, np.median(others), max(others), *forest_seconds(Path(folder, "project"), image))
+            row(case, *(f"{each:.2f}" for each in seconds), peak >> 10, os.getloadavg()[0])
 
 
 if __name__ == "__main__":
@@ -203,6 +210,6 @@ if __name__ == "__main__":
     parser.add_argument("--on", choices=["train", "test"], default="test")
     given = parser.parse_intermixed_args()
     if given.what == "latency":
-        latency(given.names or ["one", "many", "huge"])
+        latency(given.names or ["one", "fifty", "scribbled", "huge"])
     else:
         places(given.names or list(REAL), given.seeds, given.on)

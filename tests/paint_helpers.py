@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
 
 from playwright.sync_api import sync_playwright
@@ -43,15 +44,12 @@ class Served:
         assert response.status == 200, response.content
         return json.loads(response.content)
 
-    def wait_for(self, is_ready, tries=2000):
-        state = self.call("state")
-        for _ in range(tries):
-            if is_ready(state):
-                return state
-            serial, state = state["serial"], self.call(f"state?after={state['serial']}")
-            tries = tries - 1 if state["serial"] != serial else tries // 100 - 1  # Each silence is 15 seconds.
-            assert tries > 0, state
-        raise AssertionError(state)
+    def wait_for(self, is_ready):
+        state, deadline = self.call("state"), time.monotonic() + 120
+        while not is_ready(state):
+            assert time.monotonic() < deadline, state
+            state = self.call(f"state?after={state['serial']}")
+        return state
 
 
 @contextmanager
@@ -88,11 +86,12 @@ class Painter:
         left, top = self.box["x"] + self.box["width"] / 2, self.box["y"] + self.box["height"] / 2
         return left + (x + 0.5 - middle_x) * zoom, top + (y + 0.5 - middle_y) * zoom
 
-    def stroke(self, *points):
+    def stroke(self, *points, seconds=0):
         self.page.mouse.move(*self.on_screen(*points[0]))
         self.page.mouse.down()
         for point in points[1:]:
             self.page.mouse.move(*self.on_screen(*point))
+        time.sleep(seconds)
         self.page.mouse.up()
 
     def press(self, *keys):

@@ -32,6 +32,7 @@ def test_the_wheel_runs_from_any_folder(tmp_path):
     packages = Path(run(python, "-c", "import site; print(site.getsitepackages()[0])").strip())
     (packages / "borrowed.pth").write_text(site.getsitepackages()[0])
     assert run(python, "-c", "import texpipe; print(texpipe.__file__)").startswith(str(packages))
+    assert {path.name for path in (packages / "texpipe/paint/page").iterdir()} >= {"index.html", "main.js", "style.css"}
 
     examples = class_folders(tmp_path / "examples")
     save(tmp_path / "scene.png", TEXTURES["brick"][:64, :64])

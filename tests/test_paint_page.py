@@ -143,6 +143,12 @@ def test_a_polygon_a_pen_and_the_display_of_a_dim_stack(plain, visit):
     page.mouse.move(*painter.on_screen(20, 30))
     page.mouse.up(button="right")
     page.wait_for_url("**/#image=4&plane=1&x=16.25&*")
+    page.mouse.wheel(32, 0)  # Two fingers on a trackpad.
+    page.wait_for_url("**/#image=4&plane=1&x=18.25&*")
+    for kind, reach in [("touchStart", 80), ("touchMove", 40), ("touchEnd", None)]:
+        fingers = [{"x": 450 + side * reach, "y": 300, "id": side + 1} for side in (-1, 1) if reach]
+        session.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": fingers})
+    expect(page.locator("#zoom")).to_have_text("800%")
 
 
 def test_no_stroke_is_lost(tmp_path, visit):
@@ -217,6 +223,7 @@ def test_from_an_empty_project_to_a_report(tmp_path, visit):
 
         painter.press("Control+Enter")
         page.locator("#finish-start").click()
+        expect(page.locator("#finish-tasks")).to_contain_text("learning")
         page.locator("#finish-cancel").click()
         expect(page.locator("#finish-title")).to_have_text("Cancelled")
         page.locator("#effort").select_option("fast")

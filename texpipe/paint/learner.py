@@ -8,6 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
+from functools import partial
 from threading import Lock, Thread
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -27,8 +28,8 @@ if TYPE_CHECKING:
 MOST_TILES = 128  # That the preview learns from, and that are searched for places.
 _MARGIN = 32
 _BLOCK = 3  # Neighbouring tiles, up to this many a side, are one example.
-_LEVEL_TILES, _FIRST_TILES, _PLACES = 8, 4, 8
-_PAUSE_SECONDS = 0.8
+_LEVEL_TILES, _FEW_TILES, _PLACES = 8, 4, 8
+_PAUSE_SECONDS, _STROKE_SECONDS = 0.8, 6
 
 
 class Published(NamedTuple):
@@ -51,7 +52,7 @@ class Learner:
         self.published: Published | None = None
         self.problem, self.notice, self.is_loading = "", "", True
         self.scores: dict[str, Any] | None = None
-        self._versions, self._drafted, self._settled = 0, -1, -1
+        self._versions, self._looks, self._drafted, self._settled = 0, 0, -1, -1
         self._shown: dict[Spot, tuple[int, tuple[int, ...]]] = {}
         self._promising: list[Spot] = []
         self._searched: dict[Spot, int] = {}
@@ -108,8 +109,6 @@ class Learner:
         """A fault is shown in the page, and the next stroke tries again."""
         try:
             work()
-        except CancelledError:
-            pass
         except (InputError, OSError, MemoryError) as error:
             self.problem = explain(error)
         except Exception as error:
@@ -126,8 +125,8 @@ class Learner:
         self.changes.announce()
 
     def look_at(self, spots: list[Spot]) -> None:
-        """Compute these tiles' features ahead of the first strokes."""
-        self._viewed = spots
+        """Compute these tiles' features ahead of a stroke, and clear the processors for it."""
+        self._viewed, self._looks = spots, self._looks + 1
         self.changes.announce()
 
     def _keep_drafting(self) -> None:
@@ -136,12 +135,15 @@ class Learner:
         self.changes.announce()
         while self.changes.wait(lambda: self._drafted != self.project.revision or bool(self._viewed)):
             if self._drafted != (revision := self.project.revision):
-                self._guarded(lambda: self._draft(revision))
+                self._guarded(partial(self._draft, revision))
                 self._drafted = revision
                 self.changes.announce()
             elif viewed := self._viewed:
                 self._viewed = viewed[1:]
-                self._guarded(lambda: collect([], lambda: self.live.prepare(self._tile(viewed[0])[0])))
+                self._guarded(partial(collect, [], self._prepare, viewed[0]))
+
+    def _prepare(self, spot: Spot) -> None:
+        self.live.prepare(self._tile(spot)[0])
 
     def _draft(self, revision: int) -> None:
         painted, values, self.problem = self.project.painted(), tuple(self.project.classes), ""
@@ -158,9 +160,12 @@ class Learner:
                 self._shown[spot] = (painted[spot].revision, values)
             except InputError as error:
                 self.problem = f"The strokes in {self.project.path_of(spot.image).name} are not used: {error}"
-            # A project that was just opened shows a first result early.
-            if _FIRST_TILES <= count < len(stale) and count.bit_count() == 1 and (early := self.live.draft()):
-                self._publish(early, -1, False)
+            # A project that was just opened shows results along the way, and new strokes go first.
+            if len(stale) - count > _FEW_TILES:
+                if count.bit_count() == 1 and (early := self.live.draft()):
+                    self._publish(early, -1, False)
+                if self.project.revision != revision:
+                    return
         if preview := self.live.draft():
             self._publish(preview, revision, False)
         else:
@@ -171,16 +176,28 @@ class Learner:
             return bool(self.published) and self._settled != self._drafted == self.project.revision
 
         while self.changes.wait(is_due):
-            revision = self._drafted
-            if not self.changes.wait(lambda: self.project.revision != revision, _PAUSE_SECONDS):  # noqa: B023
-                self._guarded(lambda: self._settle(revision))  # noqa: B023
-                self._settled = revision
+            self._guarded(self._settle_after_a_pause)
 
-    def _settle(self, revision: int) -> None:
+    def _settle_after_a_pause(self) -> None:
+        revision, looks = self._drafted, self._looks
+
+        def is_interrupted() -> bool:
+            return (self.project.revision, self._looks) != (revision, looks) or self.changes.is_over
+
         def check(_: float = 0) -> None:
-            if self.project.revision != revision or self.changes.is_over:
+            if is_interrupted():
                 raise CancelledError
 
+        self.changes.wait(is_interrupted, _PAUSE_SECONDS)
+        try:
+            check()
+            self._settled = revision
+            self._search(self._settle(revision, check), revision, check)
+        except CancelledError:
+            self._settled = -1
+            self.changes.wait(lambda: self.project.revision != revision, _STROKE_SECONDS)
+
+    def _settle(self, revision: int, check: Callable[..., None]) -> "Preview":
         blocks: dict[tuple[int, ...], list[Spot]] = defaultdict(list)
         for spot in sorted(self._shown.copy()):
             blocks[*spot[:2], spot.row // _BLOCK, spot.column // _BLOCK].append(spot)
@@ -205,7 +222,7 @@ class Learner:
                 "iou": {value: float(iou) for value, iou, row in rows if row.any()},
             }
         self._publish(preview, revision, True)
-        self._search(preview, revision, check)
+        return preview
 
     def _search(self, preview: "Preview", revision: int, check: Callable[[], None]) -> None:
         """The tiles that promised most last time go first, so that good places are known early."""
@@ -237,10 +254,10 @@ class Learner:
         return published.version, np.stack([labels.clip(0), doubt], axis=2).astype(np.uint8)
 
     def state(self) -> dict[str, Any]:
-        published = self.published
+        drafted, published = self._drafted, self.published  # In this order, so that the model is never the older.
         return {
             "isLoading": self.is_loading,
-            "drafted": self._drafted,
+            "drafted": drafted,
             "model": published
             and {"version": published.version, "revision": published.revision, "isSettled": published.is_settled},
             "scores": self.scores,

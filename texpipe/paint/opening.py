@@ -96,8 +96,10 @@ def open_project(
         refuse(notes or [f"{given[0]}: no images to add. Check the path."])
     for sample in samples[:1]:
         open_image(sample.path)
-    for text in notes[:_MOST_NOTES] + [f"And {len(notes) - _MOST_NOTES} more."] * (len(notes) > _MOST_NOTES):
+    for text in notes[:_MOST_NOTES]:
         note(text)
+    if len(notes) > _MOST_NOTES:
+        note(f"And {len(notes) - _MOST_NOTES} more.")
     sheets = (classes_sheet(root, labelled) for root in ([labels, labels.parent] if labels else given) if labelled)
     try:
         lock = lock_folder(folder / WORK / "paint")

@@ -3,7 +3,7 @@
 /** @import {Plane} from "./api.js" */
 /** @import {Point, Span} from "./raster.js" */
 import { painting, perform } from "./history.js";
-import { focusOn } from "./prediction.js";
+import { expectStroke, focusOn } from "./prediction.js";
 import { line, polygon, toRuns } from "./raster.js";
 import { currentClass, state, update, watch } from "./state.js";
 import { endMarks, showMarks } from "./strokes.js";
@@ -32,6 +32,7 @@ function begin(last, isErasing, pointer) {
   const [{ image, plane, facts }, value] = [state, isErasing ? 0 : currentClass()?.value];
   if (!facts || value === undefined) return;
   stroke = { image, plane, width: facts.width, height: facts.height, value, spans: [], last, pointer };
+  expectStroke(last);
   update({ hasStrokes: true, place: null });
 }
 

@@ -1,14 +1,15 @@
 /** The model's answer. Each pixel of a tile is a class's value, then the doubt from 0 to 255. */
 
 /** @import {Grid} from "./api.js" */
+/** @import {Spot} from "./tiles.js" */
 /** @import {Point} from "./raster.js" */
-import { pause, readGrid } from "./api.js";
+import { pause, readGrid, write } from "./api.js";
 import { state } from "./state.js";
 import { palette, paletteStyle } from "./strokes.js";
 import { Layer, packed, SIDE, spotsInView, viewLevel } from "./tiles.js";
 import { canvas, toCanvas, view } from "./viewport.js";
 
-const [MOST_TILES, NEAR_TILES] = [64, 9];
+const [MOST_TILES, NEAR_TILES, PREPARED_TILES] = [64, 9, 4];
 const DOUBT = Uint32Array.from({ length: 256 }, (_, doubt) =>
   packed(`#ff${(Math.round((doubt / 255) ** 3 * 190) + 30).toString(16)}${doubt > 230 ? "40" : "70"}`, doubt),
 );
@@ -25,6 +26,27 @@ export function predictedSpots() {
   const { x, y } = toCanvas(lastStroke ?? view);
   const isInView = x >= 0 && y >= 0 && x < canvas.width && y < canvas.height;
   return spotsInView(0, lastStroke && isInView ? lastStroke : view).slice(0, MOST_TILES);
+}
+
+/** Only a hint, so a failure does not matter. @param {Spot[]} spots */
+function prepare(spots) {
+  const tiles = spots.map((spot) => [spot.row, spot.column]);
+  write("look_at", { image: state.image, plane: state.plane, tiles }).catch(() => undefined);
+}
+
+/** The server drops its background work while a stroke is drawn, and gets that tile ready. @param {Point} point */
+export function expectStroke(point) {
+  prepare(spotsInView(0, point).slice(0, 1));
+}
+
+let prepared = "";
+
+/** Before there is a model, the server can at least work out the features of what is in view. */
+export function prepareView() {
+  const spots = predictedSpots().slice(0, PREPARED_TILES);
+  const key = [state.server?.run, spots.map((spot) => Object.values(spot).join()).sort()].join();
+  if (key !== prepared) prepare(spots);
+  prepared = key;
 }
 
 const stride = () => 2 ** Math.min(viewLevel(), 6);

@@ -1,20 +1,18 @@
 /** Drawing the canvas: the three layers, then the cursor and the suggested place. */
 
 /** @import {Point} from "./raster.js" */
-import { write } from "./api.js";
 import { say } from "./dom.js";
 import { picture } from "./picture.js";
 import { cursor, isMoving } from "./pointer.js";
-import { predictedSpots, prediction } from "./prediction.js";
+import { predictedSpots, prediction, prepareView } from "./prediction.js";
 import { disc } from "./raster.js";
 import { currentClass, state, update, watch } from "./state.js";
 import { strokes } from "./strokes.js";
 import { spotsInView, viewLevel } from "./tiles.js";
 import { canvas, resize, toCanvas, view } from "./viewport.js";
 
-const [PLACE_RADIUS, PREPARED_TILES] = [18, 4];
+const PLACE_RADIUS = 18;
 const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
-let prepared = "";
 
 /** A line that shows on any background. @param {Path2D} path @param {string} colour @param {number} [width] */
 function outline(path, colour, width = 1) {
@@ -63,17 +61,6 @@ function drawCursor() {
   }
 }
 
-/** Before there is a model, the server can at least work out the features of what is in view. */
-function prepare() {
-  const tiles = predictedSpots()
-    .slice(0, PREPARED_TILES)
-    .map((spot) => [spot.row, spot.column]);
-  const { image, plane } = state;
-  const key = [state.server?.run, image, plane, tiles.toSorted()].join();
-  if (key !== prepared) write("look_at", { image, plane, tiles }).catch(() => undefined);
-  prepared = key;
-}
-
 function draw() {
   resize();
   context.clearRect(0, 0, canvas.width, canvas.height);
@@ -84,7 +71,7 @@ function draw() {
   strokes.want(spots);
   if (!model) {
     prediction.tiles.clear();
-    prepare();
+    prepareView();
   } else if (!state.unsaved && (state.server?.drafted === state.revision || model.revision < 0)) {
     prediction.want(predictedSpots()); // Not while a newer model is on its way, which needs the processor more.
   }
