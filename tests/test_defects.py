@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 
 import texpipe
 from texpipe import DefectDetector, InputError
-from texpipe.detection import committee, lessons
+from texpipe.detection import committee, features, lessons
 from texpipe.detection.threshold import HeldOut, choose_threshold, suspects_among
 from texpipe.jobs.defects_truth import auroc, tally
 
@@ -138,6 +138,8 @@ def test_a_pretrained_model_is_self_contained(pretrained, tmp_path, monkeypatch)
     monkeypatch.setattr("texpipe.backbones.weights.locate", None)
     heat = texpipe.load(tmp_path / "model.h5").defect_map(image := holed(weave(80)))
     assert not model.notice_ and heat[32, 22] > 0 and np.array_equal(heat, model.defect_map(image))
+    monkeypatch.setattr(features, "has_bfloat16", lambda: False)  # As on another processor.
+    np.testing.assert_allclose(model.defect_map(image), heat, atol=0.05, rtol=0.02)
 
 
 def test_a_stored_detector_predicts_as_it_did():

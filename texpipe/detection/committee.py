@@ -1,7 +1,7 @@
 """Scoring cells. Each member was fitted without one fold of the good images, so their scores can be held out.
 
 A member adds up opinions: a small network's, which has learned to tell good cells from made-up flaws, and the
-distances from Gaussians of the good cells and from the nearest of a sample, which answer to flaws of other kinds too.
+distances from Gaussians of the good cells, which answer to flaws of other kinds too.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -18,9 +18,8 @@ from texpipe.io.store import under_prefix, with_prefix
 _WIDTH, _STEPS, _RATE, _DECAY = 48, 300, 4e-3, 0.05
 _FLAWED_ROWS, _GOOD_ROWS, _ROUND = 128, 256, 60  # In a batch; and the steps between searches for hard good cells.
 _RIDGE = 0.01
-_DISTANCE_WEIGHTS = (0.4, 0.3, 0.4)  # For the usual parts, where the small network has 1.
+_DISTANCE_WEIGHTS = (0.2, 0.3)  # For the usual parts, where the small network has 1.
 _FAR = 2  # What a distance has beyond this counts in full, whatever the small network makes of a thing so strange.
-_BANK = 3072
 _AROUND, _AROUND_WEIGHT = 9, 0.3  # Cells, over which a wide faint flaw adds up.
 _BLOCK = 4096
 
@@ -42,9 +41,9 @@ class Rows(NamedTuple):
 
 
 def usual_parts(maps: Maps) -> list[torch.Tensor]:
-    """The features (D, h, w) for the two Gaussians and for the bank. Without a network there is just the first."""
+    """The features (D, h, w) that each have a Gaussian: the own, and the network's latest."""
     own, *pretrained = maps.parts
-    return [box_mean(own, 3, 3), *([box_mean(pretrained[-1], 3, 3), pretrained[-1]] if pretrained else [])]
+    return [box_mean(part, 3, 3) for part in (own, *pretrained[-1:])]
 
 
 def _logits(rows: torch.Tensor, first: torch.Tensor, bias: torch.Tensor, last: torch.Tensor) -> torch.Tensor:
@@ -133,36 +132,11 @@ class _Gaussians(NamedTuple):
         return linear(rows, self.whitening, self.offsets.flatten()).unflatten(1, self.offsets.shape).norm(dim=2)
 
 
-class _Bank(NamedTuple):
-    """A sample of fixed size, in order of fold."""
-
-    cells: torch.Tensor  # (n, D)
-    counts: torch.Tensor  # (members,) Of each fold.
-
-    @classmethod
-    def fit(cls, usual: Rows, is_seen: torch.Tensor) -> Self:
-        chosen = torch.linspace(0, len(usual.values) - 1, min(len(usual.values), _BANK)).long()
-        folds = is_seen[usual.images[chosen]].argmin(1)
-        return cls(usual.values[chosen[folds.argsort(stable=True)]].float(), folds.bincount(minlength=is_seen.shape[1]))
-
-    def judge(self, rows: torch.Tensor) -> torch.Tensor:
-        parts = linear(-2 * rows, self.cells, self.cells.square().sum(1)).split(self.counts.tolist(), dim=1)
-        least = {fold: part.amin(1) for fold, part in enumerate(parts) if part.numel()}
-        seen = (
-            [each for fold, each in least.items() if fold != member or len(least) == 1] for member in range(len(parts))
-        )
-        squares = torch.stack([torch.stack(each).amin(0) for each in seen], 1) + rows.square().sum(1, keepdim=True)
-        return squares.clamp(min=0).sqrt()
-
-
-_DISTANCES: tuple[type[_Gaussians | _Bank], ...] = (_Gaussians, _Gaussians, _Bank)
-
-
 class Committee(NamedTuple):
     """Each part judges rows (n, features), and gives (n, members)."""
 
     heads: _Heads
-    distances: list[_Gaussians | _Bank]
+    distances: list[_Gaussians]
     standards: torch.Tensor  # (opinions, 2)
 
     @classmethod
@@ -172,7 +146,7 @@ class Committee(NamedTuple):
         is_seen = (is_seen | ~is_seen.any(0)).float()
         fine = Rows(*map(torch.cat, zip(good, odd, strict=True)))
         heads = _Heads.fit(fine, flawed, is_seen, seed)
-        distances = [kind.fit(rows, is_seen) for kind, rows in zip(_DISTANCES, usual, strict=False)]
+        distances = [_Gaussians.fit(rows, is_seen) for rows in usual]
         opinions = [_held_out(heads.judge, good, folds)]
         opinions += [_held_out(each.judge, rows, folds) for each, rows in zip(distances, usual, strict=True)]
         return cls(heads, distances, torch.stack([_standard(each) for each in opinions]))
@@ -207,6 +181,5 @@ class Committee(NamedTuple):
         def tensors(prefix: str) -> dict[str, torch.Tensor]:
             return {name: torch.from_numpy(each) for name, each in under_prefix(prefix, arrays).items()}
 
-        kinds = _DISTANCES[: len(arrays["standards"]) - 1]
-        distances = [kind(**tensors(f"distance{index}")) for index, kind in enumerate(kinds)]
+        distances = [_Gaussians(**tensors(f"distance{index}")) for index in range(len(arrays["standards"]) - 1)]
         return cls(_Heads(**tensors("heads")), distances, torch.from_numpy(arrays["standards"]))

@@ -1,6 +1,6 @@
 """Describing each cell of 8 x 8 pixels: by curvelets and tones, and by a pretrained network if it is at hand."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -90,10 +90,17 @@ class Maps(NamedTuple):
         return torch.cat([on_cells(part, self.grid).flatten(1).T for part in self.parts], dim=1)
 
 
+@cache
+def has_bfloat16() -> bool:
+    """Where the processor has it, the network takes half the time; emulated, it is slower. Older torch cannot tell."""
+    return bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))
+
+
 def describe(rgb: np.ndarray, network: Dinov2 | None, device: str) -> Maps:
     """Pixels (H, W, 3) of about 0 to 255, mirrored out to whole cells. The maps are on the CPU."""
     rgb = np.pad(rgb, [(0, -rgb.shape[0] % CELL), (0, -rgb.shape[1] % CELL), (0, 0)], "symmetric")
     parts = [own_maps(torch.from_numpy(rgb.clip(0) / LEVEL).permute(2, 0, 1).contiguous())]
     if network:
-        parts += [each[0] for each in network.maps(imagenet_inputs(rgb)[None].to(device), BLOCKS)]
+        with torch.autocast("cpu", enabled=has_bfloat16()):
+            parts += [each[0].float() for each in network.maps(imagenet_inputs(rgb)[None].to(device), BLOCKS)]
     return Maps([part.cpu() for part in parts])
