@@ -126,7 +126,7 @@ def main(which: str = "real", *methods: str) -> None:
             flagged = np.array(scores) > 0 if method in ("texpipe", "no-weights") else np.full(len(truth), np.nan)
             rates = flagged[~truth].mean(), flagged[truth].mean()
             results[problem.name, method].append([*np.multiply(100, [*areas, *rates]), fitted - start, each])
-            print(" ", problem.name, method, np.round(results[problem.name, method][-1], 3), file=sys.stderr)
+            print(" ", problem.name, method, np.round(results[problem.name, method][-1], 3).tolist(), file=sys.stderr)
     print("| Set | Method | Image AUROC | Pixel AUROC | False alarms, % | Found, % | Fit, s | An image, s |")
     for (name, method), rows in results.items():
         *figures, each = np.mean(rows, axis=0)

@@ -93,7 +93,7 @@ class Maps(NamedTuple):
 @cache
 def has_bfloat16() -> bool:
     """Where the processor has it, the network takes half the time; emulated, it is slower. Older torch cannot tell."""
-    return bool(getattr(torch.cpu, "get_capabilities", dict)().get("avx512_bf16"))
+    return hasattr(torch.cpu, "get_capabilities") and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def describe(rgb: np.ndarray, network: Dinov2 | None, device: str) -> Maps:
