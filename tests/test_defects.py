@@ -139,7 +139,7 @@ def test_a_pretrained_model_is_self_contained(pretrained, tmp_path, monkeypatch)
     heat = texpipe.load(tmp_path / "model.h5").defect_map(image := holed(weave(80)))
     assert not model.notice_ and heat[32, 22] > 0 and np.array_equal(heat, model.defect_map(image))
     monkeypatch.setattr(features, "has_bfloat16", lambda: False)  # As on another processor.
-    np.testing.assert_allclose(model.defect_map(image), heat, atol=0.05, rtol=0.02)
+    np.testing.assert_allclose(texpipe.load(tmp_path / "model.h5").defect_map(image), heat, atol=0.05, rtol=0.02)
 
 
 def test_a_stored_detector_predicts_as_it_did():

@@ -46,10 +46,13 @@ def usual_parts(maps: Maps) -> list[torch.Tensor]:
     return [box_mean(part, 3, 3) for part in (own, *pretrained[-1:])]
 
 
-def _logits(rows: torch.Tensor, first: torch.Tensor, bias: torch.Tensor, last: torch.Tensor) -> torch.Tensor:
+def _outputs(hidden: torch.Tensor, last: torch.Tensor) -> torch.Tensor:
     """(n, members)"""
-    hidden = linear(rows, first, bias).relu().unflatten(1, (len(last), _WIDTH))
-    return (hidden * last[:, 1:]).sum(2) + last[:, 0]
+    return (hidden.relu().unflatten(1, (len(last), _WIDTH)) * last[:, 1:]).sum(2) + last[:, 0]
+
+
+def _logits(rows: torch.Tensor, first: torch.Tensor, bias: torch.Tensor, last: torch.Tensor) -> torch.Tensor:
+    return _outputs(linear(rows, first, bias), last)
 
 
 @torch.enable_grad()
@@ -112,6 +115,15 @@ class _Heads(NamedTuple):
     def judge(self, rows: torch.Tensor) -> torch.Tensor:
         return _logits((rows - self.centre) / self.scale, self.first, self.bias, self.last)
 
+    def judge_maps(self, maps: Maps) -> torch.Tensor:
+        """`judge` of all their rows. The first layer is linear, so it can come before coarse maps are enlarged."""
+        first = self.first / self.scale
+        hidden = self.bias - first @ self.centre
+        for part, weight in zip(maps.parts, first.split([len(part) for part in maps.parts], dim=1), strict=True):
+            own = linear(part.permute(1, 2, 0), weight.contiguous(), torch.zeros_like(self.bias)).permute(2, 0, 1)
+            hidden = hidden + on_cells(own, maps.grid).flatten(1).T
+        return _outputs(hidden, self.last)
+
 
 class _Gaussians(NamedTuple):
     whitening: torch.Tensor  # (members * D, D)
@@ -156,10 +168,10 @@ class Committee(NamedTuple):
         middle, spread = self.standards[0]
         return float((_held_out(self.heads.judge, flawed, folds).quantile(0.75) - middle) / spread)
 
-    def heat(self, maps: Maps, rows: torch.Tensor, member: int | None = None) -> np.ndarray:
+    def heat(self, maps: Maps, member: int | None = None) -> np.ndarray:
         """Of each cell (h, w), by one member or by all. About half of the good cells are below 0, and few above 1."""
         chosen = slice(None) if member is None else slice(member, member + 1)
-        suspicion = self.heads.judge(rows)[:, chosen].mean(1).view(1, *maps.grid)
+        suspicion = self.heads.judge_maps(maps)[:, chosen].mean(1).view(1, *maps.grid)
         opinions = [suspicion.lerp(box_mean(suspicion, _AROUND, _AROUND), _AROUND_WEIGHT)]
         for distance, part in zip(self.distances, usual_parts(maps), strict=True):
             values = distance.judge(part.flatten(1).T)[:, chosen].mean(1).view(1, *part.shape[1:])

@@ -203,12 +203,12 @@ class DefectDetector(StoredModel, BaseEstimator):
         weights = rim_weights(kept.shape, self.rim_)
         for number, tile in enumerate(view.tiles()):
             maps = known.get((image, number)) or self.viewer_.maps(view, tile, device)
-            rows, heat = maps.rows(), np.full(maps.grid, -np.inf, np.float32)
-            heat[tile.inner] = np.where(kept[tile.place], self.committee_.heat(maps, rows, member)[tile.inner], -np.inf)
+            heat = np.full(maps.grid, -np.inf, np.float32)
+            heat[tile.inner] = np.where(kept[tile.place], self.committee_.heat(maps, member)[tile.inner], -np.inf)
             heat *= weights[tile.window]
             cells[tile.place] = heat[tile.inner]
             if heat.max() > highest:
-                highest, row = heat.max(), rows[heat.argmax()].clone()
+                highest, row = heat.max(), maps.row_at(int(heat.argmax()))
         return _Scored(cells, row)
 
     def _above_threshold(self, view: View) -> _Scored:

@@ -85,6 +85,11 @@ class Maps(NamedTuple):
     def grid(self) -> tuple[int, ...]:
         return tuple(self.parts[0].shape[1:])
 
+    def row_at(self, cell: int) -> torch.Tensor:
+        """About one of `rows`, without making the others."""
+        shares = (np.array(divmod(cell, self.grid[1])) + 0.5) / self.grid
+        return torch.cat([part[:, *(shares * part.shape[1:]).astype(int).tolist()] for part in self.parts])
+
     def rows(self) -> torch.Tensor:
         """(cells, features)"""
         return torch.cat([on_cells(part, self.grid).flatten(1).T for part in self.parts], dim=1)
@@ -101,6 +106,9 @@ def describe(rgb: np.ndarray, network: Dinov2 | None, device: str) -> Maps:
     rgb = np.pad(rgb, [(0, -rgb.shape[0] % CELL), (0, -rgb.shape[1] % CELL), (0, 0)], "symmetric")
     parts = [own_maps(torch.from_numpy(rgb.clip(0) / LEVEL).permute(2, 0, 1).contiguous())]
     if network:
+        if has_bfloat16() and device == "cpu":  # Once, where autocast would convert them for every image.
+            tensors = network.weights.tensors(device)
+            tensors |= {name: each.bfloat16() for name, each in tensors.items() if each.ndim == 2}
         with torch.autocast("cpu", enabled=has_bfloat16()):
             parts += [each[0].float() for each in network.maps(imagenet_inputs(rgb)[None].to(device), BLOCKS)]
     return Maps([part.cpu() for part in parts])
