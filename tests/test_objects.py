@@ -6,7 +6,7 @@ from scipy import ndimage
 from skimage.measure import label, regionprops
 
 import texpipe
-from texpipe.io import label_store
+from texpipe.measurement import components
 
 
 def blobs(seed, shape):
@@ -16,7 +16,7 @@ def blobs(seed, shape):
 
 def measured(labels, band_pixels, pixel_size):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(label_store, "_BAND_PIXELS", band_pixels)
+        patch.setattr(components, "BAND_PIXELS", band_pixels)
         return texpipe.measure_objects(labels, pixel_size)
 
 

@@ -34,3 +34,8 @@ def tiles(shape: tuple[int, ...], side: int, margin: int = 0, remainder: Remaind
 
     for rows, columns in product(spans(shape[0]), spans(shape[1])):
         yield Tile(*zip(rows, columns, strict=True))
+
+
+def band_rows(shape: tuple[int, ...], pixels: int) -> list[slice]:
+    """Ranges of whole rows, of about `pixels` pixels each."""
+    return [slice(*pair) for pair in pairwise(_edges(shape[0], max(1, pixels // shape[1]), "short"))]

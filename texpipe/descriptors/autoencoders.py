@@ -6,7 +6,8 @@ from functools import cache
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from texpipe.descriptors.bands import band_rows, padded_band
+from texpipe.core.tiling import band_rows
+from texpipe.descriptors.bands import padded_band
 from texpipe.descriptors.base import PerImage
 from texpipe.descriptors.levels import extended
 from texpipe.descriptors.mixer.decoders import solve_decoders

@@ -3,12 +3,6 @@
 import numpy as np
 
 
-def band_rows(shape: tuple[int, ...], pixels: int) -> list[slice]:
-    """Row ranges of about `pixels` pixels each."""
-    step = max(1, pixels // shape[1])
-    return [slice(top, min(top + step, shape[0])) for top in range(0, shape[0], step)]
-
-
 def padded_band(image: np.ndarray, rows: slice, patch_size: int) -> np.ndarray:
     """Rows of an image (H, W, C) with the margin that their patches need, edges replicated (equation 4)."""
     half = patch_size // 2

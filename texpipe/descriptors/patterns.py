@@ -9,7 +9,8 @@ from pydantic import Field
 
 from texpipe.core.compiled import compiled
 from texpipe.core.settings import Odd, Settings
-from texpipe.descriptors.bands import band_rows, padded_band
+from texpipe.core.tiling import band_rows
+from texpipe.descriptors.bands import padded_band
 from texpipe.descriptors.base import PerChannel
 from texpipe.descriptors.levels import with_whole_windows
 from texpipe.descriptors.rounding import noise_level

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from texpipe.core.errors import InputError, collect, refuse
-from texpipe.core.intensity import bounding_box
+from texpipe.core.intensity import MIN_SIDE, bounding_box
 from texpipe.core.tiling import Window
 from texpipe.io.annotations import open_map
 from texpipe.io.classes import UNLABELLED_PATTERN, LabelClass, Legend, read_classes, with_colours
@@ -123,7 +123,7 @@ def _labelled_parts(
     if file is None:
         yield from ((*parts[index], scan.sample.label) for index in _chosen(np.ones((len(parts), 1)), budget))
         return
-    counts = file.survey.counts[:, 1:] * (np.array(lookup) >= 0) * file.drawn_parts()[:, None]
+    counts = np.where(file.drawn_parts()[:, None] & (np.array(lookup) >= 0), file.survey.counts[:, 1:], 0)
     for index in _chosen(counts, budget).tolist():
         (plane, window), labels = parts[index], file.read(index).classes(lookup)
         if scan.frame.is_large:
@@ -152,7 +152,10 @@ def load_examples(
         parts, before = list(_labelled_parts(scan, file, lookup, share)), len(examples.images)
         for plane, window, labels in parts:
             image, mask = scan.read(plane, window).zoomed(scan.zoom_to(size))
-            if mask is not None and not mask.any():
+            # A part at the rim of what is kept may be too small to learn from.
+            if mask is not None and (
+                not mask.any() or (len(parts) > 1 and min(mask[bounding_box(mask)].shape) < MIN_SIDE)
+            ):
                 continue
             if file:
                 labels = nearest(labels, image.shape)

@@ -10,13 +10,7 @@ from texpipe.io.classes import LEFT_OUT
 from texpipe.io.source import WHOLE
 from texpipe.io.store import damaged
 
-_BAND_PIXELS = 1 << 22
-
-
-def bands(shape: tuple[int, ...]) -> list[slice]:
-    """Ranges of rows that are small enough to work on at once."""
-    step = max(1, _BAND_PIXELS // shape[1])
-    return [slice(top, min(top + step, shape[0])) for top in range(0, shape[0], step)]
+BAND_PIXELS = 1 << 22  # Of labels that are worked on at once.
 
 
 def signed(labels: np.ndarray) -> np.ndarray:

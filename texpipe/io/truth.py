@@ -6,16 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from texpipe.core.errors import InputError
-from texpipe.core.tiling import Window
+from texpipe.core.tiling import Window, band_rows
 from texpipe.io.annotations import open_map
 from texpipe.io.classes import LEFT_OUT, NO_CLASS, Legend
 from texpipe.io.label_maps import OUTSIDE, LabelMap, Mark
+from texpipe.io.label_store import BAND_PIXELS
 from texpipe.io.manifest import Sample
 from texpipe.io.maps import Frame, MapFile
 from texpipe.io.named import has_names, name_key
 from texpipe.io.readings import CLEAR_LEAD, as_indices, is_named, is_same, stated_reading
-
-_BAND_PIXELS = 1 << 22
 
 
 class Truth(NamedTuple):
@@ -49,7 +48,7 @@ class Truth(NamedTuple):
         joint = np.zeros((len(marks), classes), np.int64)
         for index in np.flatnonzero(self.file.drawn_parts()).tolist():
             places, labels = self.file.read(index).places, predicted(*parts[index])
-            for rows in np.array_split(np.arange(len(places)), places.size // _BAND_PIXELS + 1):
+            for rows in band_rows(places.shape, BAND_PIXELS):
                 pairs = (places[rows].astype(np.int32) * classes + labels[rows])[
                     (places[rows] >= 0) & (labels[rows] >= 0)
                 ]

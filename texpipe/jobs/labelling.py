@@ -9,11 +9,11 @@ import numpy as np
 from scipy.ndimage import binary_dilation
 
 from texpipe.core.progress import progress_bar
-from texpipe.core.tiling import Tile, tiles
+from texpipe.core.tiling import Tile, band_rows, tiles
 from texpipe.io.classes import Legend
 from texpipe.io.images import write_png
 from texpipe.io.label_files import write_labels
-from texpipe.io.label_store import LabelStore, bands
+from texpipe.io.label_store import BAND_PIXELS, LabelStore
 from texpipe.io.manifest import Sample
 from texpipe.io.maps import LARGE
 from texpipe.io.outlines import write_outlines
@@ -116,7 +116,7 @@ def _areas(store: LabelStore, scan: Scan, size: PixelSize | None, classes: int) 
     """Pixels and areas (planes, classes). On the globe, a pixel's area depends on its row."""
     place = None if scan.treatment.given_size or not size else scan.source.place
     pixels, areas = np.zeros((store.planes, classes), np.int64), np.zeros((store.planes, classes))
-    for plane, rows in ((plane, rows) for plane in range(store.planes) for rows in bands(store.shape)):
+    for plane, rows in ((plane, rows) for plane in range(store.planes) for rows in band_rows(store.shape, BAND_PIXELS)):
         labels = store.read(plane, (rows, WHOLE[1]))
         pixels[plane] += class_areas(labels, classes)
         if place:

@@ -8,7 +8,8 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from skimage.measure import label
 
-from texpipe.io.label_store import bands
+from texpipe.core.tiling import band_rows
+from texpipe.io.label_store import BAND_PIXELS
 
 # A border pixel's share of the perimeter, by its border neighbours along the axes and the diagonals (Benkrid 2000).
 _LENGTHS = np.zeros((5, 5))
@@ -90,7 +91,7 @@ def object_sums(read: Callable[[int, slice], np.ndarray], depth: int, shape: tup
     below = None
     for z in range(depth):
         plane: list[tuple[np.ndarray, np.ndarray]] = []
-        for rows in bands(shape):
+        for rows in band_rows(shape, BAND_PIXELS):
             outer = slice(max(rows.start - 2, 0), min(rows.stop + 2, shape[0]))
             missing = (outer.start - rows.start + 2, rows.stop + 2 - outer.stop)
             padded = np.pad(read(z, outer), (missing, (2, 2)), constant_values=-1)

@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from texpipe.core.device import thread_map
-from texpipe.descriptors.bands import band_rows, first_pixel, padded_band
+from texpipe.core.tiling import band_rows
+from texpipe.descriptors.bands import first_pixel, padded_band
 from texpipe.descriptors.mixer.kernel import TILE, band_sums, patch_sums
 from texpipe.descriptors.mixer.simd import COLUMNS
 from texpipe.descriptors.mixer.sums import PatchStatistics, Sums, patch_statistics

@@ -7,7 +7,8 @@ import torch
 from torch.nn import functional
 
 from texpipe.core.device import batch_size
-from texpipe.descriptors.bands import band_rows, first_pixel, padded_band
+from texpipe.core.tiling import band_rows
+from texpipe.descriptors.bands import first_pixel, padded_band
 from texpipe.descriptors.mixer.sums import PatchStatistics, Sums, patch_statistics
 from texpipe.descriptors.mixer.weights import NORM_EPSILON, Encoder
 

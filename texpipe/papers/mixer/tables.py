@@ -39,7 +39,7 @@ def table1(records: pd.DataFrame, missing: Mapping[str, str]) -> Table:
                 if reference is not None and value != NOT_RUN:
                     difference = round(round(value, 1) - reference, 1) + 0.0
                     beside[f"{TITLES.get(name, name)} difference"] = f"{difference:+.1f}"
-                    differences += [difference] * (name in PAPER_SETS)
+                    differences += [difference] if name in PAPER_SETS else []
         rows.append(row)
         shown.append(beside)
     caption = "Leave-one-out accuracy (%) of LDA on two fused widths. The average needs all four of the paper's sets."
