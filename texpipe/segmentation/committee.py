@@ -20,7 +20,7 @@ from texpipe.segmentation.smoothing import smoothed
 from texpipe.segmentation.views import FeatureCache
 
 # Both are multiples of every stride. The margin covers the networks' reach, which is 160 pixels.
-TILE, MARGIN = 1152, 192
+TILE, MARGIN = 768, 192
 HEADS = 3
 FLOOR = -10  # One expert can count only so much against a class.
 _MANY_CLASSES = 16
@@ -52,6 +52,13 @@ class Blend(NamedTuple):
         for opinion, weight in zip(opinions, weights.tolist(), strict=True):
             total = total.add(opinion.clamp(min=FLOOR), alpha=weight)
         return total.log_softmax(dim=0)
+
+
+def _tile_side(length: int) -> int:
+    """A tile that needs no margin at one end or both may be larger, in the same memory."""
+    if length <= TILE + 2 * MARGIN:
+        return length
+    return TILE + MARGIN if length <= 2 * (TILE + MARGIN) else TILE
 
 
 def compact_arrays(network: Network) -> dict[str, np.ndarray]:
@@ -107,7 +114,7 @@ class Committee(NamedTuple):
 
         is_one_window = len(self.features.token_tiles(image.shape)) <= 1
         tokens = None if is_one_window else self._token_maps(read, image.shape)
-        side = TILE if self.blend.offsets.shape[1] <= _MANY_CLASSES else TILE // 3
+        side = _tile_side(max(image.shape[:2])) if self.blend.offsets.shape[1] <= _MANY_CLASSES else TILE // 2
         for place, window, inner in tiles(image.shape, side, MARGIN):
             inputs = padded(read(window))
             own = tokens and [each[self.features.cells(window)] for each in tokens]
