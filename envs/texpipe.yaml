@@ -10,7 +10,7 @@ dependencies:
       - filelock>=3.16
       - h5py>=3.12
       - huggingface-hub>=1.0
-      - imagecodecs>=2025.3
+      - imagecodecs>=2026.3
       - jinja2>=3.1
       - lazy-loader>=0.4
       - matplotlib>=3.9
@@ -30,7 +30,7 @@ dependencies:
       - scikit-learn>=1.9.1
       - scipy>=1.14
       - threadpoolctl>=3.5
-      - tifffile>=2025.3
+      - tifffile>=2025.10
       - torch==2.13.0
       - pycocotools>=2.0.8
       - rasterio>=1.4

@@ -29,8 +29,8 @@ from texpipe.report.previews import LARGEST_OVERLAY, overlay
 from texpipe.report.segmentation import Measured
 
 OBJECTS = "objects.h5"
-# With its context, a block is four of the segmenter's own tiles a side.
-BLOCK, CONTEXT = 2688, 192
+# With its context, a block is five of the segmenter's own tiles a side.
+BLOCK, CONTEXT = 2816, 192
 _CHUNK = 128
 
 

@@ -20,7 +20,7 @@ from texpipe.segmentation.smoothing import smoothed
 from texpipe.segmentation.views import FeatureCache
 
 # Both are multiples of every stride. The margin covers the networks' reach, which is 160 pixels.
-TILE, MARGIN = 768, 192
+TILE, MARGIN = 640, 192
 HEADS = 3
 FLOOR = -10  # One expert can count only so much against a class.
 _MANY_CLASSES = 16
