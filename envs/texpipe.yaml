@@ -30,7 +30,7 @@ dependencies:
       - scikit-learn>=1.9.1
       - scipy>=1.14
       - threadpoolctl>=3.5
-      - tifffile>=2025.10
+      - tifffile>=2026.3
       - torch==2.13.0
       - pycocotools>=2.0.8
       - rasterio>=1.4
