@@ -29,6 +29,8 @@ def opt_in(name):
 
 
 def start(*arguments):
+    # A shell's background job ignores SIGINT, and so would its children, unless it has a handler.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     return subprocess.Popen([*TEXPIPE, *map(str, arguments)], stderr=subprocess.PIPE, text=True, start_new_session=True)
 
 

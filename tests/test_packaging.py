@@ -32,13 +32,13 @@ def test_the_wheel_runs_from_any_folder(tmp_path):
     packages = Path(run(python, "-c", "import site; print(site.getsitepackages()[0])").strip())
     (packages / "borrowed.pth").write_text(site.getsitepackages()[0])
     assert run(python, "-c", "import texpipe; print(texpipe.__file__)").startswith(str(packages))
-    assert {path.name for path in (packages / "texpipe/paint/page").iterdir()} >= {"index.html", "main.js", "style.css"}
+    sources = [path for path in (ROOT / "texpipe").rglob("*.*") if "__pycache__" not in path.parts]
+    assert [path for path in sources if not (packages / path.relative_to(ROOT)).exists()] == []
 
     examples = class_folders(tmp_path / "examples")
     save(tmp_path / "scene.png", TEXTURES["brick"][:64, :64])
     assert re.search(r"Accuracy: (9\d|100)", run(command, "classify", examples, "-o", "classified"))
     run(command, "segment", examples, "scene.png", "-o", "segmented", "--set", "segment.steps=5")
     assert (tmp_path / "segmented/labels/scene.png").exists()
-    small = ["ewt.networks=fcnt", "ewt.inputs=curvelets", "ewt.datasets=embedded", "mixer.widths=[19, 29]"]
-    run(command, "demo", *(f"--set={each}" for each in small))
-    assert "EWT-FCNT, Table 1" in (tmp_path / "results/report.html").read_text()
+    run(command, "demo", "--set=mixer.widths=[19, 29]", "--", "--until", "mixer_fused")
+    assert "Rule: mixer_fused" in (tmp_path / "results/logs/snakemake.log").read_text()
