@@ -73,6 +73,18 @@ class Painter:
     def frame(self):
         self.page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
 
+    @contextmanager
+    def between_frames(self):
+        """No frame is drawn meanwhile, as on a busy machine."""
+        self.frame()
+        self.page.evaluate(
+            "() => { window.held = []; window.ask = requestAnimationFrame;"
+            " window.requestAnimationFrame = (draw) => held.push(draw); }"
+        )
+        yield
+        self.page.evaluate("() => { window.requestAnimationFrame = ask; held.forEach((draw) => ask(draw)); }")
+        self.frame()
+
     def look(self, x, y, zoom, image=0, plane=0):
         self.view = x, y, zoom
         self.page.evaluate(f"location.hash = 'image={image}&plane={plane}&x={x}&y={y}&zoom={zoom}'")

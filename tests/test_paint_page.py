@@ -124,9 +124,11 @@ def test_a_polygon_a_pen_and_the_display_of_a_dim_stack(plain, visit):
     until_shown(painter, [(0, 0), (21, 0), (63, 0)], [[0] * 3, [85] * 3, [255] * 3])
     page.locator("#white").fill("0.5")
     until_shown(painter, [(21, 0)], [[173] * 3])
-    painter.press("p")
     corners = [(5, 5), (42, 8), (19, 19), (30, 42)]
-    for corner in corners:
+    with painter.between_frames():
+        painter.press("p")
+        page.mouse.click(*painter.on_screen(*corners[0]))
+    for corner in corners[1:]:
         page.mouse.click(*painter.on_screen(*corner))
     painter.press("Enter", "b", *"[[[[")
     session, (x, y) = page.context.new_cdp_session(page), painter.on_screen(60, 40)

@@ -60,6 +60,7 @@ export function endStroke() {
 }
 
 export function closePolygon() {
+  dropStaleCorners();
   const corners = cursor.corners.splice(0);
   if (corners.length >= 3 && state.facts) {
     begin(corners[0], false, -1);
@@ -69,8 +70,18 @@ export function closePolygon() {
   update();
 }
 
+let cornersContext = "";
+
+/** A polygon belongs to one plane and one tool. Panning keeps it. */
+function dropStaleCorners() {
+  const context = [state.image, state.plane, state.tool === "pan" ? "polygon" : state.tool].join();
+  if (context !== cornersContext) cursor.corners.length = 0;
+  cornersContext = context;
+}
+
 /** A click on the first corner closes it, and so does a second click on the last. @param {Point} point */
 function addCorner(point) {
+  dropStaleCorners(); // The click may come before the frame that follows a change of tool.
   const isOn = (/** @type {Point} */ corner) =>
     Math.hypot(corner.x - point.x, corner.y - point.y) * view.zoom < CLOSING_DISTANCE;
   const { corners } = cursor;
@@ -149,11 +160,8 @@ export function listenToPointers() {
   canvas.addEventListener("wheel", roll, { passive: false });
   canvas.addEventListener("contextmenu", (event) => event.preventDefault());
   addEventListener("pagehide", endStroke);
-  let shown = "";
   watch(() => {
-    const now = [state.image, state.plane, state.tool === "pan" ? "polygon" : state.tool].join();
-    if (now !== shown) cursor.corners.length = 0;
-    shown = now;
+    dropStaleCorners();
     canvas.classList.toggle("moving", isMoving());
   });
 }
