@@ -60,34 +60,37 @@ ewt:
   budgets:
     standard:
       width: 8  # The first layer's channels.
-      steps: 600
-      batch: 4
-      crop: 128  # The side of the squares in a batch.
+      steps: 1600
+      batch: 10
+      crop: 48  # The side of the squares in a batch.
       mosaics: 128
-      largest_mosaic: 256  # A cap on their side, which is 256 for Table 1 and 512 for Table 3.
+      largest_mosaic: 512  # A cap on their side, which is 256 for Table 1 and 512 for Table 3.
       grey_masks: voronoi  # Table 1's. The paper's noise masks need longer training.
-      grey_problems: 5
-      prague_problems: 2
+      grey_problems: 10
+      prague_problems: 3
+      minor_problems: 3  # Of those, the ones on which DA, Siamese-Net and PSP-Net run too.
       cache_gb: 3  # Disk per problem for training features, freed once its networks have predicted.
     smoke: {width: 4, steps: 30, batch: 4, crop: 64, mosaics: 8, largest_mosaic: 128,
-            grey_masks: noise, grey_problems: 1, prague_problems: 1, cache_gb: 0.1}
+            grey_masks: noise, grey_problems: 1, prague_problems: 1, minor_problems: 1, cache_gb: 0.1}
     paper: {width: 64, steps: 5000, batch: 4, crop: 512, mosaics: 1000, largest_mosaic: 512,
-            grey_masks: noise, grey_problems: 100, prague_problems: 20, cache_gb: 0}
-  # Of outex_ss, uiuc, embedded, prague_colour, prague_grey, outex13_mosaics and embedded_colour.
+            grey_masks: noise, grey_problems: 100, prague_problems: 20, minor_problems: 100, cache_gb: 0}
+  # Of outex_ss, outex_stand_in, uiuc, uiuc_plain, embedded, prague_colour, prague_grey, outex13_mosaics and embedded_colour.
   datasets: []  # Empty: all that can be had.
   networks: [fcnt, unet, da, siamese, pspnet]
-  inputs: [pixels, curvelets]
-  baselines: [mrf, cof]  # Stand-ins for Table 3's rivals.
+  inputs: [pixels, curvelets, both]  # both: FCNT on grey pixels beside their curvelets, a departure from the paper.
+  baselines: [mrf, cof, texpipe]  # Stand-ins for Table 3's rivals, and texpipe's own segmenter.
   detection:
     rule: otsu  # otsu, mean, halfnormal, empirical or kmeans
-    step: 0.16  # Smoothing per scale-space level. The MATLAB toolbox of 2016 used 0.5.
-    log: false  # Of the radial spectrum.
+    step: 0.5  # Smoothing per scale-space level, as in the MATLAB toolbox of 2016. pyewt uses 0.16.
+    log: true  # Of the radial spectrum.
     remove_mean: false
-  merging: {radial: 0.2, angular: 0.07}  # The narrowest supports, in radians.
+  # The narrowest supports, in radians, and whether the low-pass is exempt.
+  merging: {radial: 0.2, angular: 0.07, narrow_low_pass: true}
   # whitening: image, as in the paper, or dictionary. ridge: a share of the median variance.
   grey_energy: {window: 1, low_pass: false, whitening: image, log: false, ridge: 1.0e-6}
   colour_energy: {window: 19, low_pass: true, whitening: image, log: false, ridge: 1.0e-6}
   # Bounds per region: log zoom, log contrast, brightness in [0, 1], radians, and sigma in pixels.
+  # Outex's sets, from one fixed camera, take 0.4 times these.
   jitter: {zoom: 0.3, contrast: 0.3, brightness: 0.1, rotation: 0.1, blur: 1.5}
   optimiser:
     name: adam  # adam or adamw

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 from texpipe.papers.datasets.registry import PROBLEM_SETS, TILE_SETS
+from texpipe.papers.ewt.methods import split_method
 from texpipe.descriptors import RIVALS
 from texpipe.workflow import ewt_plan, mixer_plan
 from texpipe.workflow.availability import Availability
@@ -35,6 +36,8 @@ def plan_of(product):
 
 
 def curvelet_inputs(wildcards):
+    if split_method(wildcards.method)[0] == "pixels":
+        return {}
     folder = f"work/ewt/{wildcards.dataset}/{wildcards.number}"
     # Not ancient(): while such an input is due to be remade, Snakemake ignores changes to this job's own params.
     return {"bank": f"{folder}/bank.h5", "cache": f"{folder}/features.json"}

@@ -85,7 +85,7 @@ rule ewt_cache:
 rule ewt_train:
     """Train one network, resuming from its checkpoint if there is one."""
     input:
-        unpack(lambda w: curvelet_inputs(w) if w.method.startswith("ewt_") else {}),
+        unpack(curvelet_inputs),
         problem="work/ewt/{dataset}/{number}/problem.h5",
         mosaics="work/ewt/{dataset}/{number}/mosaics.h5",
     output:
@@ -111,7 +111,7 @@ rule ewt_predict:
     input:
         problem="work/ewt/{dataset}/{number}/problem.h5",
         bank="work/ewt/{dataset}/{number}/bank.h5",
-        networks=lambda w: [f"work/ewt/{w.dataset}/{w.number}/{name}/network.h5" for name in ewt.methods(w.dataset)],
+        networks=lambda w: ewt.networks(w.dataset, w.number),
     output:
         predictions="work/ewt/{dataset}/{number}/predictions.h5",
     log:
@@ -125,13 +125,13 @@ rule ewt_predict:
         runtime=growing(10),
         gpu=gpus,
     params:
-        job=lambda w: ewt.predict_job(w.dataset),
+        job=lambda w: ewt.predict_job(w.dataset, w.number),
     script:
         STAGE
 
 
 rule ewt_baselines:
-    """Label the test image with the stand-ins for Table 3's rivals."""
+    """Label the test image with the stand-ins for Table 3's rivals, and with texpipe's own segmenter."""
     input:
         problem="work/ewt/{dataset}/{number}/problem.h5",
     output:
@@ -142,10 +142,10 @@ rule ewt_baselines:
         ENVIRONMENT
     threads: 1
     resources:
-        mem_mb=growing(700, 10),
+        mem_mb=growing(2500, 10),
         runtime=growing(10),
     params:
-        job=ewt.baselines_job(),
+        job=lambda w: ewt.baselines_job(w.dataset),
     script:
         STAGE
 
@@ -181,7 +181,7 @@ rule ewt_submission:
     """One method's results as the Prague benchmark's site takes them."""
     input:
         manifest="work/data/{dataset}/manifest.json",
-        refined=lambda w: ewt.files("refined.h5", [w.dataset]),
+        refined=lambda w: ewt.refined(w.dataset, w.method),
     output:
         archive="submissions/{dataset}/{method}.zip",
     log:

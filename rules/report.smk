@@ -48,7 +48,7 @@ rule ewt_figures:
         boundaries="work/ewt/{dataset}/1/boundaries.h5",
         bank="work/ewt/{dataset}/1/bank.h5",
         mosaics="work/ewt/{dataset}/1/mosaics.h5",
-        networks=lambda w: [f"work/ewt/{w.dataset}/1/{name}/network.h5" for name in ewt.methods(w.dataset)],
+        networks=lambda w: ewt.networks(w.dataset, 1),
         problems=lambda w: ewt.files("problem.h5", [w.dataset]),
         predictions=lambda w: ewt.files("predictions.h5", [w.dataset]),
         refined=lambda w: ewt.files("refined.h5", [w.dataset]),

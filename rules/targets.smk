@@ -18,9 +18,9 @@ TARGETS = {
     "ewt_banks": lambda w: ewt.files("bank.h5"),
     "ewt_mosaics": lambda w: ewt.files("mosaics.h5"),
     "ewt_features": lambda w: ewt.files("features.json"),
-    "ewt_networks": lambda w: ewt.method_files("network.h5"),
+    "ewt_networks": lambda w: ewt.all_networks(),
     "ewt_predictions": lambda w: ewt.files("predictions.h5"),
-    "ewt_stand_ins": lambda w: ewt.files("baselines.h5", ewt.datasets(["prague"])[0]),
+    "ewt_stand_ins": lambda w: ewt.files("baselines.h5", list(filter(ewt.baselines, ewt.datasets()[0]))),
     "ewt_scores": lambda w: ewt.files("scores.json"),
     "ewt_submissions": lambda w: ewt.submissions(),
 }

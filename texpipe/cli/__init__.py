@@ -1,9 +1,6 @@
 """The `texpipe` command."""
 
-import atexit
-import gc
 import logging
-import os
 import signal
 import sys
 from typing import Annotated
@@ -12,6 +9,7 @@ import typer
 
 from texpipe.cli import jobs, paint, papers
 from texpipe.core.errors import InputError, explain
+from texpipe.core.process import tune_process
 from texpipe.version import __version__
 from texpipe.workflow.launcher import WorkflowError
 
@@ -50,11 +48,7 @@ def main(arguments: list[str] | None = None) -> None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         logging.getLogger("tifffile").disabled = True  # What matters of its remarks becomes a message of ours.
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-        # Idle OpenMP threads would spin for milliseconds, which makes training crawl when the cores are shared.
-        os.environ.setdefault("GOMP_SPINCOUNT", "2000")
-        # Collections while torch and scikit-learn load, and at exit, would take a second or two.
-        gc.set_threshold(200_000, 50, 100)
-        atexit.register(gc.freeze)
+        tune_process()
     split = arguments.index("--") if "--" in arguments else len(arguments)
     try:
         app(arguments[:split], prog_name="texpipe", obj=arguments[split + 1 :])

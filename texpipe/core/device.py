@@ -50,6 +50,14 @@ def _runs_kernels(device: str) -> bool:
         return False
 
 
+@cache
+def has_bfloat16() -> bool:
+    """Where the processor has it, networks take half the time; emulated, they are slower. Older torch cannot tell."""
+    import torch
+
+    return hasattr(torch.cpu, "get_capabilities") and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
 def resolve_device(device: str) -> str:
     """Turn "auto" into "cuda" or "cpu", and check that a named device exists."""
     if not re.match(DEVICE_PATTERN, str(device)):

@@ -35,8 +35,8 @@ def _collapse(cuts: np.ndarray, support: int, length: int, circular: bool) -> np
     return np.sort(np.append(np.delete(cuts, ends), (low[support] + high[support]) / 2 % length))
 
 
-def merge_partitions(partitions: Sequence[Partition], narrowest: float, circular: bool) -> np.ndarray:
-    """One set of boundaries, in radians from the spectrum's start, with supports wider than `narrowest`."""
+def merge_partitions(partitions: Sequence[Partition], narrowest: float, circular: bool, spared: int = 0) -> np.ndarray:
+    """Boundaries in radians from the spectrum's start. All but the first `spared` supports exceed `narrowest`."""
     # Index units keep ties exact. Textures of other sizes are stretched to the longest spectrum.
     length = max(len(partition.spectrum) for partition in partitions)
     stretches = [length / len(partition.spectrum) for partition in partitions]
@@ -54,9 +54,10 @@ def merge_partitions(partitions: Sequence[Partition], narrowest: float, circular
         cuts = _collapse(cuts, int(is_empty.argmax()), length, circular)
     while len(cuts) > 1:
         low, high = _supports(cuts, length, circular)
-        if (high - low).min() > narrowest * length / np.pi:
+        widths = (high - low)[spared:]
+        if widths.min() > narrowest * length / np.pi:
             break
-        cuts = _collapse(cuts, int((high - low).argmin()), length, circular)
+        cuts = _collapse(cuts, spared + int(widths.argmin()), length, circular)
     return np.pi * cuts / length
 
 
@@ -66,6 +67,6 @@ def merge_boundaries(
     """The (radial, angular) boundaries of a dictionary, from each texture's pair of partitions."""
     radial, angular = zip(*partitions, strict=True)
     return (
-        merge_partitions(radial, settings.radial, circular=False),
+        merge_partitions(radial, settings.radial, circular=False, spared=int(settings.narrow_low_pass)),
         merge_partitions(angular, settings.angular, circular=True) + FIRST_ANGLE,
     )

@@ -19,10 +19,14 @@ class Detection(Settings):
 
 
 class Merging(Settings):
-    """The narrowest supports that merging leaves, in radians (T in the paper's Algorithm 1)."""
+    """The narrowest supports that merging leaves, in radians (T in the paper's Algorithm 1).
+
+    With `narrow_low_pass`, the support that starts at frequency 0 may be narrower.
+    """
 
     radial: NonNegativeFloat = 0.2
     angular: NonNegativeFloat = 0.07
+    narrow_low_pass: bool = False
 
 
 class Energy(Settings):

@@ -12,6 +12,7 @@ import torch
 from torch.nn import functional
 
 from texpipe.backbones.linear import linear
+from texpipe.core.adam import Adam
 from texpipe.detection.features import Maps, box_mean, on_cells
 from texpipe.io.store import under_prefix, with_prefix
 
@@ -63,7 +64,7 @@ def _train(
     random, members = torch.Generator().manual_seed(seed), is_seen.shape[1]
     shapes = (members * _WIDTH, len(centre)), (members * _WIDTH,), (members, 1 + _WIDTH)
     weights = [(torch.randn(shape, generator=random) / (3 * shape[-1]) ** 0.5).requires_grad_() for shape in shapes]
-    means, squares = ([torch.zeros_like(each) for each in weights] for _ in range(2))
+    optimiser = Adam(weights, _DECAY)
     targets = (torch.arange(_FLAWED_ROWS + _GOOD_ROWS) < _FLAWED_ROWS).float()[:, None].expand(-1, members)
     chances = torch.ones(len(good.values))
     for step in range(_STEPS):
@@ -78,12 +79,7 @@ def _train(
         rows = (torch.cat([flawed.values[bad], good.values[fine]]) - centre) / scale
         counted = is_seen[torch.cat([flawed.images[bad], good.images[fine]])]
         loss = functional.binary_cross_entropy_with_logits(_logits(rows, *weights), targets, counted)
-        # AdamW, written out, since torch.optim takes a second or two to import.
-        rate, slopes = _RATE * (1 - step / _STEPS), torch.autograd.grad(loss, weights)
-        for weight, slope, mean, square in zip(weights, slopes, means, squares, strict=True):
-            mean.lerp_(slope, 0.1 / (1 - 0.9 ** (step + 1)))
-            square.lerp_(slope.square(), 0.001 / (1 - 0.999 ** (step + 1)))
-            weight.data.mul_(1 - rate * _DECAY).addcdiv_(mean, square.sqrt() + 1e-8, value=-rate)
+        optimiser.step(torch.autograd.grad(loss, weights), _RATE * (1 - step / _STEPS))
     return [each.detach() for each in weights]
 
 

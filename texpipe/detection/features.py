@@ -1,6 +1,6 @@
 """Describing each cell of 8 x 8 pixels: by curvelets and tones, and by a pretrained network if it is at hand."""
 
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +9,7 @@ from scipy import ndimage
 from torch.nn import functional
 
 from texpipe.backbones.dinov2 import Dinov2
+from texpipe.core.device import has_bfloat16
 from texpipe.curvelet.bank import CurveletBank
 from texpipe.descriptors.views import imagenet_inputs
 
@@ -93,12 +94,6 @@ class Maps(NamedTuple):
     def rows(self) -> torch.Tensor:
         """(cells, features)"""
         return torch.cat([on_cells(part, self.grid).flatten(1).T for part in self.parts], dim=1)
-
-
-@cache
-def has_bfloat16() -> bool:
-    """Where the processor has it, the network takes half the time; emulated, it is slower. Older torch cannot tell."""
-    return hasattr(torch.cpu, "get_capabilities") and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def describe(rgb: np.ndarray, network: Dinov2 | None, device: str) -> Maps:

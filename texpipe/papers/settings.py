@@ -16,6 +16,7 @@ from texpipe.curvelet.settings import Detection, Energy, Merging
 from texpipe.descriptors import RIVALS
 from texpipe.descriptors.mixer.settings import MixerSettings, Width
 from texpipe.papers.datasets.registry import PROBLEM_SETS, SOURCES, TILE_SETS
+from texpipe.papers.ewt.methods import InputKind
 from texpipe.papers.ewt.networks import ARCHITECTURES, BASELINES
 from texpipe.papers.ewt.recipes import Jitter
 from texpipe.segmentation.settings import Optimiser, Schedule
@@ -62,6 +63,7 @@ class Budget(Schedule):
     grey_masks: Literal["noise", "voronoi"]
     grey_problems: PositiveInt
     prague_problems: PositiveInt
+    minor_problems: PositiveInt
     cache_gb: NonNegativeFloat
 
 
@@ -76,18 +78,20 @@ class Budgets(Settings):
         grey_masks="noise",
         grey_problems=1,
         prague_problems=1,
+        minor_problems=1,
         cache_gb=0.1,
     )
     standard: Budget = Budget(
         width=8,
-        steps=600,
-        batch=4,
-        crop=128,
+        steps=1600,
+        batch=10,
+        crop=48,
         mosaics=128,
-        largest_mosaic=256,
+        largest_mosaic=512,
         grey_masks="voronoi",
-        grey_problems=5,
-        prague_problems=2,
+        grey_problems=10,
+        prague_problems=3,
+        minor_problems=3,
         cache_gb=3,
     )
     paper: Budget = Budget(
@@ -100,6 +104,7 @@ class Budgets(Settings):
         grey_masks="noise",
         grey_problems=100,
         prague_problems=20,
+        minor_problems=100,
         cache_gb=0,
     )
 
@@ -109,13 +114,10 @@ class EwtExperiments(Settings):
     budgets: Budgets = Budgets()
     datasets: Annotated[tuple[ProblemSetName, ...], _LISTED, _UNIQUE] = ()
     networks: Annotated[tuple[NetworkName, ...], _SOME, _LISTED, _UNIQUE] = tuple(ARCHITECTURES)
-    inputs: Annotated[tuple[Literal["pixels", "curvelets"], ...], _SOME, _LISTED, _UNIQUE] = (
-        "pixels",
-        "curvelets",
-    )
+    inputs: Annotated[tuple[InputKind, ...], _SOME, _LISTED, _UNIQUE] = ("pixels", "curvelets", "both")
     baselines: Annotated[tuple[BaselineName, ...], _LISTED, _UNIQUE] = tuple(BASELINES)
-    detection: Detection = Detection()
-    merging: Merging = Merging()
+    detection: Detection = Detection(step=0.5, log=True)
+    merging: Merging = Merging(narrow_low_pass=True)
     grey_energy: Energy = Energy()
     colour_energy: Energy = Energy(window=19, low_pass=True)
     jitter: Jitter = Jitter()

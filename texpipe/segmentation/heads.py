@@ -8,6 +8,7 @@ import torch
 from torch.nn import functional
 
 from texpipe.backbones.linear import linear
+from texpipe.core.adam import Adam
 from texpipe.segmentation.features import LOCAL_MAPS, Maps
 from texpipe.segmentation.training import rate_factor
 
@@ -118,7 +119,6 @@ class HeadGroup:
         return [torch.cat([inputs.mT @ back, back.sum(dim=-2, keepdim=True)], dim=-2) for inputs, back in pairs]
 
     def train(self, advance: Callable[[], None]) -> None:
-        """By AdamW."""
         recipe, steps = self.recipe, self.recipe.steps
         device, values = self.table.values.device, self.table.values[:, : self.inputs]
         rows = torch.randint(len(values), (steps, _BATCH), generator=self.random).to(device)
@@ -127,18 +127,13 @@ class HeadGroup:
         kept = (is_kept / (1 - recipe.dropped)).repeat_interleave(torch.tensor(recipe.depths), dim=1).to(device)
         jitter = (torch.rand(kept.shape, generator=self.random).to(device) - 0.5) * 12**0.5 * recipe.noise
         jitter *= values[rows[0]].std(dim=0)
-        means, squares = ([torch.zeros_like(each) for each in self.layers] for _ in range(2))
+        optimiser = Adam(self.layers, _DECAY, _BETAS)
         for step, chosen in enumerate(rows, 1):
             advance()
             batch = values.index_select(0, chosen).add_(jitter[step * 37 % _BATCH :][:_BATCH])
             batch.mul_(kept[step * 101 % _BATCH :][:_BATCH])
             gradients = self._gradients(batch, self.table.classes[chosen], self.is_shown[:, chosen] / _BATCH)
-            rate = recipe.rate * rate_factor((step - 1) / steps, "one_cycle")
-            stride = rate * (1 - _BETAS[1] ** step) ** 0.5 / (1 - _BETAS[0] ** step)
-            for layer, gradient, mean, square in zip(self.layers, gradients, means, squares, strict=True):
-                mean.lerp_(gradient, 1 - _BETAS[0])
-                square.lerp_(gradient.square_().add_(1e-18), 1 - _BETAS[1])
-                layer.mul_(1 - rate * _DECAY).addcmul_(mean, square.rsqrt(), value=-stride)
+            optimiser.step(gradients, recipe.rate * rate_factor((step - 1) / steps, "one_cycle"))
 
     def predictions(self, rows: np.ndarray) -> np.ndarray:
         """Each head's classes (heads, n) for some rows of the table."""

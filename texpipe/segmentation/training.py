@@ -6,12 +6,14 @@ import math
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 import torch
 
+from texpipe.core.adam import Adam
 from texpipe.io.store import load_h5, save_h5, under_prefix, with_prefix
 from texpipe.segmentation.networks.base import Network, seeded
 from texpipe.segmentation.settings import Optimiser
@@ -42,19 +44,15 @@ class Trainer:
     """Trains `network` on batches that depend on the seed and the step alone, so that a resumed run is identical.
 
     `result` is the running average of the weights, and `curve` has rows of `CURVE_FIELDS`.
+    `in_bfloat16` is for the convolutions on a CPU; the weights stay in float32.
     """
 
-    def __init__(self, network: Network, settings: Optimiser, steps: int, seed: int) -> None:
+    def __init__(self, network: Network, settings: Optimiser, steps: int, seed: int, in_bfloat16: bool = False) -> None:
         self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.result: Network = copy.deepcopy(self.network).eval()
         self.settings, self.steps, self.seed = settings, steps, seed
-        self.optimiser = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[settings.name](
-            network.parameters(),
-            settings.rate,
-            settings.betas,
-            weight_decay=settings.weight_decay,
-            fused=True,
-        )
+        self.optimiser = Adam(network.parameters(), settings.weight_decay, settings.betas, settings.name == "adamw")
+        self.in_bfloat16 = in_bfloat16
         self.losses: list[float] = []
         self.curve: list[list[float]] = []
 
@@ -95,38 +93,34 @@ class Trainer:
         random = np.random.default_rng([self.seed, step])
         torch_seed = int(random.integers(1 << 62))
         inputs, labels = draw_batch(random, step)
-        factor = rate_factor((step - 1) / self.steps, self.settings.schedule)
-        self.optimiser.param_groups[0]["lr"] = self.settings.rate * factor
         if step <= _NORM_MEMORY:  # Batch norm's starting statistics would linger through a short training.
             for layer in self.network.modules():
                 if isinstance(layer, torch.nn.BatchNorm2d):
                     layer.momentum = 1 / step
-        with seeded(torch_seed, inputs.device) if self.network.draws_randomly else nullcontext():
+        with (
+            seeded(torch_seed, inputs.device) if self.network.draws_randomly else nullcontext(),
+            torch.autocast("cpu", enabled=self.in_bfloat16),
+        ):
             loss = self.network.loss(inputs.contiguous(memory_format=torch.channels_last), labels)
-        self.optimiser.zero_grad()
-        loss.backward()
-        self.optimiser.step()
+        rate = self.settings.rate * rate_factor((step - 1) / self.steps, self.settings.schedule)
+        self.optimiser.step(torch.autograd.grad(loss, self.optimiser.weights), rate)
         self.losses.append(loss.item())
+
+    def _optimiser_state(self) -> dict[str, torch.Tensor]:
+        return {f"adam/{index}": value for index, value in enumerate(chain(*self.optimiser.state))}
 
     def _save(self, path: Path, key: str) -> None:
         arrays = with_prefix("network", self.network.arrays()) | with_prefix("result", self.result.arrays())
-        for index, state in self.optimiser.state_dict()["state"].items():
-            arrays |= with_prefix(f"optimiser/{index}", {name: value.cpu() for name, value in state.items()})
+        arrays |= {name: value.cpu().numpy() for name, value in self._optimiser_state().items()}
         save_h5(path, "checkpoint", arrays | {"losses": self.losses, "curve": self.curve}, {"key": key})
 
     def _resume(self, path: Path, key: str) -> None:
         arrays, settings = load_h5(path, "checkpoint")
-        if settings.get("key", "") != key:
+        if settings.get("key", "") != key or not arrays.keys() >= self._optimiser_state().keys():
             return
         self.network.load_arrays(under_prefix("network", arrays))
         self.result.load_arrays(under_prefix("result", arrays))
-        saved = self.optimiser.state_dict()
-        for index, parameter in enumerate(self.network.parameters()):
-            saved["state"][index] = {
-                # The fused optimiser needs its moments laid out as the parameter is.
-                name: torch.tensor(value) if name == "step" else torch.empty_like(parameter).copy_(torch.tensor(value))
-                for name, value in under_prefix(f"optimiser/{index}", arrays).items()
-            }
-        self.optimiser.load_state_dict(saved)
+        for name, value in self._optimiser_state().items():
+            value.copy_(torch.tensor(arrays[name]))
         self.losses, self.curve = arrays["losses"].tolist(), arrays["curve"].tolist()
         log.info("resuming after step %d", len(self.losses))

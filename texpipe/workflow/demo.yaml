@@ -8,4 +8,5 @@ mixer:
   grid_gammas: [0.01, 1, 100, 10000]
 ewt:
   budget: smoke
+  baselines: [mrf, cof]
   datasets: [embedded, embedded_colour]

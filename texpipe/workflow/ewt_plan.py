@@ -3,6 +3,7 @@
 from typing import Any
 
 from texpipe.papers.datasets.registry import PROBLEM_SETS
+from texpipe.papers.ewt.methods import PREFIXES, split_method
 from texpipe.papers.ewt.networks import ARCHITECTURES, BASELINES
 from texpipe.papers.settings import Budget
 from texpipe.segmentation.settings import Schedule
@@ -18,12 +19,11 @@ _EXPERIMENTS = {
     "ewt_table4": ["prague"],
 }
 _MOSAIC_SIDES = {"grey": 256, "prague": 512}
+_DEPARTURE = "fcnt"  # The network that is also tried on curvelets and grey pixels together.
 VIEWS = ("spectra", "training", "segmentations", "worst")
 
 
 class EwtPlan:
-    """A method is a network's name, prefixed with "ewt_" if it is fed curvelet features."""
-
     def __init__(self, config: Config, availability: Availability) -> None:
         self.config, self.settings, self.availability = config, config.ewt, availability
         self.budget: Budget = getattr(self.settings.budgets, self.settings.budget)
@@ -44,27 +44,48 @@ class EwtPlan:
             missing |= absent
         return chosen, missing
 
-    def methods(self, dataset: str) -> list[str]:
-        is_grey = PROBLEM_SETS[dataset].experiment == "grey"
-        networks = [name for name in self.settings.networks if is_grey or not ARCHITECTURES[name].grey_only]
-        prefixes = ["ewt_" if kind == "curvelets" else "" for kind in self.settings.inputs]
-        return [prefix + network for network in networks for prefix in prefixes]
-
-    def folders(self, dataset: str) -> list[str]:
-        """One per problem; a budget takes the first ones."""
+    def numbers(self, dataset: str) -> list[int]:
         problem_set = PROBLEM_SETS[dataset]
-        count = self.budget.grey_problems if problem_set.experiment == "grey" else self.budget.prague_problems
-        return [f"work/ewt/{dataset}/{number}" for number in range(1, min(count, problem_set.problems) + 1)]
+        is_grey = problem_set.experiment == "grey"
+        return problem_set.numbers(self.budget.grey_problems if is_grey else self.budget.prague_problems)
+
+    def methods(self, dataset: str, number: int | str = 1) -> list[str]:
+        """The networks that run on a problem. Every set's first problem is 1, and has them all."""
+        problem_set = PROBLEM_SETS[dataset]
+        has_minor = int(number) in problem_set.numbers(self.budget.minor_problems)
+        networks = [
+            name
+            for name in self.settings.networks
+            if problem_set.experiment == "grey" or not ARCHITECTURES[name].grey_only
+        ]
+        # Asked for alone, the minor networks take all problems.
+        networks = [name for name in networks if has_minor or not ARCHITECTURES[name].is_minor] or networks
+        return [
+            PREFIXES[kind] + network
+            for network in networks
+            for kind in self.settings.inputs
+            if kind != "both" or (network == _DEPARTURE and not problem_set.colour)
+        ]
+
+    def baselines(self, dataset: str) -> list[str]:
+        is_prague = PROBLEM_SETS[dataset].experiment == "prague"
+        return [name for name in self.settings.baselines if is_prague or name == "texpipe"]
 
     def files(self, name: str, datasets: list[str] | None = None) -> list[str]:
         chosen = self.datasets()[0] if datasets is None else datasets
-        return [f"{folder}/{name}" for dataset in chosen for folder in self.folders(dataset)]
+        return [f"work/ewt/{dataset}/{number}/{name}" for dataset in chosen for number in self.numbers(dataset)]
 
-    def method_files(self, name: str, datasets: list[str] | None = None) -> list[str]:
-        chosen = self.datasets()[0] if datasets is None else datasets
+    def networks(self, dataset: str, number: int | str) -> list[str]:
+        return [f"work/ewt/{dataset}/{number}/{method}/network.h5" for method in self.methods(dataset, number)]
+
+    def all_networks(self) -> list[str]:
         return [
-            path for each in chosen for method in self.methods(each) for path in self.files(f"{method}/{name}", [each])
+            path for name in self.datasets()[0] for each in self.numbers(name) for path in self.networks(name, each)
         ]
+
+    def refined(self, dataset: str, method: str) -> list[str]:
+        numbers = [number for number in self.numbers(dataset) if method in self.methods(dataset, number)]
+        return [f"work/ewt/{dataset}/{number}/refined.h5" for number in numbers]
 
     def all_results(self, dataset: str) -> list[str]:
         self.availability.require(PROBLEM_SETS[dataset].source)
@@ -97,7 +118,7 @@ class EwtPlan:
             masks=self.budget.grey_masks if experiment == "grey" else "voronoi",
             size=min(_MOSAIC_SIDES[experiment], self.budget.largest_mosaic),
             count=self.budget.mosaics,
-            jitter=self.settings.jitter,
+            jitter={name: bound * PROBLEM_SETS[dataset].jitter_share for name, bound in self.settings.jitter},
             seed=[self.config.seed, int(number)],
         )
 
@@ -105,29 +126,41 @@ class EwtPlan:
         return job("papers.ewt.stages.training:cache_features", **self._features(dataset))
 
     def _method(self, dataset: str, method: str) -> dict[str, Any]:
-        location = ARCHITECTURES[method.removeprefix("ewt_")].location
-        features = self._features(dataset) if method.startswith("ewt_") else {"device": self.config.device}
-        return {"uses": [location], "architecture": location, **features}
+        kind, network = split_method(method)
+        location = ARCHITECTURES[network].location
+        features = {"device": self.config.device} if kind == "pixels" else self._features(dataset)
+        return {"uses": [location], "architecture": location, "keeps_grey": kind == "both", **features}
+
+    def _schedule(self, method: str) -> Schedule:
+        """Where a network needs larger crops than the budget's, it gets fewer of them."""
+        budget = self.budget
+        crop = max(budget.crop, ARCHITECTURES[split_method(method)[1]].least_crop)
+        batch = max(2, budget.batch * budget.crop**2 // crop**2)
+        return Schedule(width=budget.width, steps=budget.steps, batch=batch, crop=crop)
 
     def train_job(self, dataset: str, method: str) -> str:
         return job(
             "papers.ewt.stages.training:train",
-            schedule={name: getattr(self.budget, name) for name in Schedule.model_fields},
+            schedule=self._schedule(method),
             optimiser=self.settings.optimiser,
             seed=self.config.seed,
             **self._method(dataset, method),
         )
 
-    def predict_job(self, dataset: str) -> str:
-        return job("papers.ewt.stages.training:predict", methods=self.methods(dataset), **self._features(dataset))
+    def predict_job(self, dataset: str, number: str) -> str:
+        return job(
+            "papers.ewt.stages.training:predict", methods=self.methods(dataset, number), **self._features(dataset)
+        )
 
-    def baselines_job(self) -> str:
-        methods = {name: BASELINES[name].location for name in self.settings.baselines}
-        return job("papers.ewt.stages.stand_ins:segment", uses=list(methods.values()), methods=methods)
+    def baselines_job(self, dataset: str) -> str:
+        methods = {name: BASELINES[name].location for name in self.baselines(dataset)}
+        return job(
+            "papers.ewt.stages.stand_ins:segment", uses=list(methods.values()), methods=methods, seed=self.config.seed
+        )
 
     def predictions(self, dataset: str, number: str) -> list[str]:
-        has_baselines = PROBLEM_SETS[dataset].experiment == "prague" and bool(self.settings.baselines)
-        return [f"work/ewt/{dataset}/{number}/{name}.h5" for name in ["predictions", "baselines"][: 1 + has_baselines]]
+        names = ["predictions", "baselines"] if self.baselines(dataset) else ["predictions"]
+        return [f"work/ewt/{dataset}/{number}/{name}.h5" for name in names]
 
     def results(self, table: str) -> list[str]:
         return self.files("scores.json", self.datasets(_EXPERIMENTS.get(table))[0])

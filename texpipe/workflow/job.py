@@ -17,6 +17,7 @@ from pydantic import validate_call
 
 from texpipe.core.device import resolve_device, thread_count
 from texpipe.core.errors import InputError, explain
+from texpipe.core.process import tune_process
 from texpipe.io.files import content_digest
 from texpipe.io.store import read_json, write_json, write_text
 from texpipe.version import __version__
@@ -71,6 +72,7 @@ def _run(description: Mapping[str, Any], inputs: Any, outputs: Any, resources: A
 
 def run_job(snakemake: Any) -> None:
     """Call the stage that `params.job` describes, with all output going to the rule's log."""
+    tune_process()
     terminal = os.fdopen(os.dup(2), "w")
     with Path(snakemake.log[0]).open("w") as log:
         os.dup2(log.fileno(), 1)

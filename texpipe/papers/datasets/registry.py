@@ -8,6 +8,8 @@ from typing import Literal
 from texpipe.io.manifest import Sample
 from texpipe.papers.datasets import layouts
 
+Recipe = Literal["strict", "plain", "outex"]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
@@ -50,6 +52,14 @@ class ProblemSet:
     colour: bool = False
     generated_size: int = 0  # If the test images are made from the source's photographs.
     tiles_across: int = 1  # If those photographs are stored in tiles.
+    recipe: Recipe = "strict"  # How they are made.
+    chosen: tuple[int, ...] = ()  # The photographs to draw from, if not all.
+    jitter_share: float = 1  # Of the configured jitter.
+    first: tuple[int, ...] = ()  # Problems that a small budget takes before the others.
+
+    def numbers(self, count: int) -> list[int]:
+        """The problems that a budget of `count` takes."""
+        return list(dict.fromkeys([*self.first, *range(1, self.problems + 1)]))[:count]
 
 
 _USP = "http://scg-turing.ifsc.usp.br/data/bases"
@@ -151,12 +161,30 @@ TILE_SETS = {
     "embedded": TileSet("embedded", 24),
 }
 
+_FIXED_CAMERA = 0.4
+_PRAGUE_RANGE = (1, 10, 6)  # With 3, 12 and 8 classes.
 PROBLEM_SETS = {
-    "outex_ss": ProblemSet("Outex", "outex_ss", "grey", 100),
+    "outex_ss": ProblemSet("Outex", "outex_ss", "grey", 100, jitter_share=_FIXED_CAMERA),
+    "outex_stand_in": ProblemSet(
+        "Outex (stand-in)",
+        "outex13",
+        "grey",
+        100,
+        generated_size=512,
+        tiles_across=5,
+        jitter_share=_FIXED_CAMERA,
+        recipe="outex",
+        chosen=(0, 1, 4, 7, 10, 11, 14, 17, 18, 20, 30, 33),  # Fabrics, wood, stone and paper, like Outex_SS's.
+    ),
     "uiuc": ProblemSet("UIUC", "uiuc", "grey", 100, generated_size=512),
+    "uiuc_plain": ProblemSet(
+        "UIUC (plain reading: test and training overlap)", "uiuc", "grey", 100, generated_size=512, recipe="plain"
+    ),
     "embedded": ProblemSet("Embedded (stand-in)", "embedded", "grey", 1, generated_size=256),
-    "prague_colour": ProblemSet("Prague colour", "prague_colour", "prague", 20, colour=True),
-    "prague_grey": ProblemSet("Prague grey (not the paper's edition)", "prague_grey", "prague", 20),
+    "prague_colour": ProblemSet("Prague colour", "prague_colour", "prague", 20, colour=True, first=_PRAGUE_RANGE),
+    "prague_grey": ProblemSet(
+        "Prague grey (not the paper's edition)", "prague_grey", "prague", 20, first=_PRAGUE_RANGE
+    ),
     "outex13_mosaics": ProblemSet(
         "Outex13 colour mosaics (stand-in)",
         "outex13",
@@ -165,6 +193,7 @@ PROBLEM_SETS = {
         colour=True,
         generated_size=512,
         tiles_across=5,
+        jitter_share=_FIXED_CAMERA,
     ),
     "embedded_colour": ProblemSet(
         "Embedded colour (stand-in)", "embedded_colour", "prague", 1, colour=True, generated_size=256

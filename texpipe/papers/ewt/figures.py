@@ -1,5 +1,6 @@
 """The EWT-FCNT paper's pictures, for one data set."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -8,9 +9,12 @@ import pandas as pd
 
 from texpipe.core.colours import class_colours
 from texpipe.curvelet.boundaries import FIRST_ANGLE, Partition
+from texpipe.papers.ewt.methods import method_title, split_method
+from texpipe.papers.ewt.networks import ARCHITECTURES
 from texpipe.papers.ewt.problems import Problem
-from texpipe.papers.ewt.tables import method_title
 from texpipe.report.plots import Plot, panels
+
+_LINES = {"curvelets": "-", "pixels": "--", "both": ":"}
 
 
 class Case(NamedTuple):
@@ -24,7 +28,7 @@ class Case(NamedTuple):
 
 def _show(axes: Any, pixels: np.ndarray, title: str) -> None:
     axes.imshow(pixels, cmap="gray")
-    axes.set_title(title, fontsize=8)
+    axes.set_title(textwrap.fill(title, 26), fontsize=8)
     axes.set_axis_off()
 
 
@@ -66,9 +70,10 @@ def spectra(
 def training(title: str, mosaics: Mapping[str, np.ndarray], curves: Mapping[str, np.ndarray]) -> Plot:
     figure, ((mask, losses, accuracies),) = panels(1, 3, 4, 3.4)
     _show(mask, _coloured(mosaics["recipes"][0, :, 0].astype(int)[mosaics["masks"][0]]), "a training mask")
-    networks = list(dict.fromkeys(method.removeprefix("ewt_") for method in curves))
+    networks = list(dict.fromkeys(split_method(method)[1] for method in curves))
     for method, (steps, loss, accuracy) in ((method, curve.T) for method, curve in curves.items()):
-        style = f"C{networks.index(method.removeprefix('ewt_'))}{'-' if method.startswith('ewt_') else '--'}"
+        kind, network = split_method(method)
+        style = f"C{networks.index(network)}{_LINES[kind]}"
         losses.plot(steps, loss, style)
         accuracies.plot(steps, 100 * accuracy, style, label=method_title(method))
     losses.set(xlabel="step", ylabel="training loss")
@@ -89,13 +94,15 @@ def segmentations(title: str, cases: Sequence[Case]) -> Plot:
         _show(row[0], case.problem.image, f"problem {case.scores.problem[0]}")
         _show(row[1], _coloured(case.problem.truth), "truth")
         for panel, (method, refined) in zip(row[2:], shown, strict=False):
-            _show_result(panel, case, method, refined)
+            if method in case.refined:
+                _show_result(panel, case, method, refined)
     return Plot(f"{title}: segmentations", "The first problems, with each result's pixel accuracy (%).", figure)
 
 
 def worst_problems(records: pd.DataFrame) -> tuple[str, list[int]]:
-    """The method with the best mean accuracy, and its four worst problems."""
-    refined = records[records.refined]
+    """Of the networks that ran on all problems, the best, and its four worst problems."""
+    refined = records[records.refined & records.method.map(lambda name: split_method(name)[1] in ARCHITECTURES)]
+    refined = refined[refined.groupby("method").problem.transform("size") == refined.problem.nunique()]
     method = refined.groupby("method").CO.mean().idxmax()
     return method, refined[refined.method == method].nsmallest(4, "CO").problem.tolist()
 
@@ -106,4 +113,4 @@ def failures(title: str, method: str, cases: Sequence[Case]) -> Plot:
         _show(image, case.problem.image, f"problem {case.scores.problem[0]}")
         _show(truth, _coloured(case.problem.truth), "truth")
         _show_result(result, case, method, True)
-    return Plot(f"{title}: worst cases", f"The worst problems of the best method, {method_title(method)}.", figure)
+    return Plot(f"{title}: worst cases", f"The worst problems of the best network, {method_title(method)}.", figure)

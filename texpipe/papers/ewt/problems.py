@@ -10,7 +10,8 @@ from texpipe.io.images import read_image
 from texpipe.io.manifest import Sample
 from texpipe.io.store import PathLike, load_h5, save_h5
 from texpipe.papers.datasets.benchmarks import photographs, read_images
-from texpipe.papers.datasets.registry import ProblemSet, Source
+from texpipe.papers.datasets.registry import ProblemSet, Recipe, Source
+from texpipe.papers.ewt.cuts import CUTS
 from texpipe.papers.ewt.masks import disc_mask
 
 
@@ -32,27 +33,31 @@ class Problem(NamedTuple):
         return cls([arrays[name] for name in sorted(arrays)], image, truth)
 
 
-def generate_problem(photographs: Sequence[np.ndarray], number: int, size: int = 512) -> Problem:
-    """Draw five photographs (or all, if there are fewer), seeded by the problem's number.
-
-    Each one's top left corner, of side size / 2, is the training texture. The test image's regions are cut from
-    the columns to the right of that corner, each at its own offset, so that no pixel is in both.
-    """
+def generate_problem(
+    photographs: Sequence[np.ndarray], number: int, size: int = 512, recipe: Recipe = "strict"
+) -> Problem:
+    """Draw five photographs (or all, if there are fewer), seeded by the problem's number, and cut them by `recipe`."""
     random = np.random.default_rng(number)
     chosen = [photographs[index] for index in random.permutation(len(photographs))[:5]]
-    corner = size // 2
+    textures, sources = zip(*(CUTS[recipe](photograph, size // 2, random) for photograph in chosen), strict=True)
+    return Problem(list(textures), *paste_regions(sources, size, random))
+
+
+def paste_regions(
+    sources: Sequence[np.ndarray], size: int, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """A test image and its truth. Each region is cut from its source at an offset of its own."""
     regions = disc_mask(size)
-    classes = np.arange(5) if len(chosen) == 5 else np.array([0, 1, 1, 0, 2]) % len(chosen)
-    image = np.zeros((size, size, *chosen[0].shape[2:]), chosen[0].dtype)
-    for region, index in enumerate(classes):
-        rest = chosen[index][:, corner:]
+    classes = np.arange(5) if len(sources) == 5 else np.array([0, 1, 1, 0, 2]) % len(sources)
+    image = np.zeros((size, size, *sources[0].shape[2:]), sources[0].dtype)
+    for region, index in enumerate(classes.tolist()):
         rows, columns = np.nonzero(regions == region)
-        room = np.subtract(rest.shape[:2], (np.ptp(rows), np.ptp(columns)))
+        room = np.subtract(sources[index].shape[:2], (np.ptp(rows), np.ptp(columns)))
         if room.min() < 1:
-            raise InputError(f"A photograph of shape {chosen[index].shape} is too small for a {size}-pixel mosaic.")
+            raise InputError(f"A photograph is too small for a {size}-pixel mosaic.")
         top, left = random.integers(room)
-        image[rows, columns] = rest[rows - rows.min() + top, columns - columns.min() + left]
-    return Problem([photograph[:corner, :corner] for photograph in chosen], image, classes[regions].astype(np.uint8))
+        image[rows, columns] = sources[index][rows - rows.min() + top, columns - columns.min() + left]
+    return image, classes[regions].astype(np.uint8)
 
 
 def problem_files(samples: Sequence[Sample], number: int) -> list[Sample]:
@@ -74,7 +79,8 @@ def load_problem(
 ) -> Problem:
     if problem_set.generated_size:
         whole = photographs(read_images(source, samples, check_hash), samples, problem_set.tiles_across)
-        return generate_problem(whole, number, problem_set.generated_size)
+        chosen = [whole[index] for index in problem_set.chosen] or whole
+        return generate_problem(chosen, number, problem_set.generated_size, problem_set.recipe)
     files = problem_files(samples, number)
     paths = {sample.label: sample.path for sample in files}
     textures = [_edition(sample.path, problem_set.colour) for sample in files if sample.label == "texture"]

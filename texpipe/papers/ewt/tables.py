@@ -4,20 +4,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
+from scipy import stats
 
 from texpipe.measurement.scores import PRAGUE_NAMES, SEISM_NAMES
 from texpipe.papers.datasets.registry import PROBLEM_SETS
-from texpipe.papers.ewt.networks import ARCHITECTURES, BASELINES
+from texpipe.papers.ewt.methods import method_title
 from texpipe.papers.tables import NOT_RUN, Table, not_run_notes, published
 from texpipe.report.sections import as_grid
 
 TITLES = {name: problem_set.title for name, problem_set in PROBLEM_SETS.items()}
 _KEYS = ("dataset", "method", "refined", "source", "budget", "problems")
+_PUBLISHED_AS = {TITLES["uiuc_plain"]: TITLES["uiuc"]}
 Row = dict[str, Any]
-
-
-def method_title(method: str) -> str:
-    return "EWT-" * method.startswith("ewt_") + (ARCHITECTURES | BASELINES)[method.removeprefix("ewt_")].title
 
 
 def seism_average(records: pd.DataFrame) -> pd.Series:
@@ -56,11 +54,15 @@ def _interleave(computed: list[Row], name: str, missing: Sequence[str]) -> list[
     return [*rows, *absent, *paper.values()]
 
 
+def _listed(numbers: Sequence[int]) -> str:
+    if len(numbers) == 1:
+        return f"problem {numbers[0]}"
+    return "problems " + (f"1 to {len(numbers)}" if max(numbers) == len(numbers) else ", ".join(map(str, numbers)))
+
+
 def _budget_note(records: pd.DataFrame, budget: str, training: str) -> str:
-    counts = records.groupby("dataset", sort=False).problem.nunique().items() if len(records) else ()
-    subsets = "".join(
-        f" {TITLES[name]}: the first {count} of {PROBLEM_SETS[name].problems} problems." for name, count in counts
-    )
+    numbers = records.groupby("dataset", sort=False).problem.unique().items() if len(records) else ()
+    subsets = "".join(f" {TITLES[name]}: {_listed(used)} of {PROBLEM_SETS[name].problems}." for name, used in numbers)
     return f"Budget '{budget}': {training}.{subsets}"
 
 
@@ -77,14 +79,13 @@ def table1(records: pd.DataFrame, missing: Mapping[str, str], budget: str, train
         tuple(row.get(key) for key in _KEYS[:3]): row["average"] for row in rows if row["source"] == "published"
     }
     for row in rows:
-        if row["source"] == "computed" and (key := tuple(row[key] for key in _KEYS[:3])) in averages:
+        key = (_PUBLISHED_AS.get(row["dataset"], row["dataset"]), row["method"], row.get("refined"))
+        if row["source"] == "computed" and key in averages:
             row["difference"] = row["average"] - averages[key]
     caption = (
-        f"The six SEISM measures (%). {_budget_note(records, budget, training)} The deviation "
-        "is over problems, and the "
-        "difference is from the published average. The paper does not name its UIUC textures, "
-        "so the UIUC problems here "
-        "are generated, with no pixel in both training and test."
+        f"The six SEISM measures (%). {_budget_note(records, budget, training)} The deviation is over problems, and "
+        "the difference is from the published average. The paper does not name its UIUC textures, so the problems "
+        "here are generated. In 'UIUC' no pixel is in both training and test; in the plain reading many are."
     )
     grid = as_grid(rows, 2, (*_KEYS, *SEISM_NAMES, "average", "deviation", "difference"))
     return Table("EWT-FCNT, Table 1: grey mosaics", caption, grid, not_run=not_run_notes(missing, TITLES))
@@ -123,29 +124,33 @@ def table4(records: pd.DataFrame, **context: Any) -> Table:
     return _timings(4, records, **context)
 
 
+def _verdict(gains: pd.Series) -> Row:
+    """Student's 95 % interval of the mean gain over problems."""
+    if len(gains) < 2:
+        return {"low": None, "high": None, "verdict": "undecided"}
+    reach = stats.t.ppf(0.975, len(gains) - 1) * gains.sem()
+    low, high = gains.mean() - reach, gains.mean() + reach
+    return {"low": low, "high": high, "verdict": "curvelets" if low > 0 else "pixels" if high < 0 else "undecided"}
+
+
 def claim(records: pd.DataFrame, missing: Mapping[str, str], budget: str, training: str) -> Table:
     """The paper's claim, that curvelet features beat pixels for each network, problem by problem."""
     rows: list[Row] = []
     for dataset, group in records[records.refined].groupby("dataset", sort=False) if len(records) else ():
         accuracy = group.pivot_table("CO", "problem", "method", sort=False)
         for network in (name for name in accuracy if f"ewt_{name}" in accuracy):
-            pixels, curvelets = accuracy[network], accuracy[f"ewt_{network}"]
+            pixels, curvelets = accuracy[network].dropna(), accuracy[f"ewt_{network}"].dropna()
+            gains = curvelets - pixels
             rows.append(
-                {
-                    "dataset": TITLES[dataset],
-                    "network": method_title(network),
-                    "budget": budget,
-                    "problems": len(accuracy),
-                }
-                | {
-                    "pixels": pixels.mean(),
-                    "curvelets": curvelets.mean(),
-                    "gain": (curvelets - pixels).mean(),
-                }
-                | {"problems_won": int((curvelets > pixels).sum())}
+                {"dataset": TITLES[dataset], "network": method_title(network), "budget": budget, "problems": len(gains)}
+                | {"pixels": pixels.mean(), "curvelets": curvelets.mean(), "gain": gains.mean()}
+                | {"problems_won": int((gains > 0).sum())}
+                | _verdict(gains)
             )
+    verdicts = [row["verdict"] for row in rows]
     caption = (
-        f"Refined pixel accuracy (%) after equal training on the same mosaics. Curvelet features are ahead in "
-        f"{sum(row['gain'] > 0 for row in rows)} of {len(rows)} rows. {_budget_note(records, budget, training)}"
+        "Refined pixel accuracy (%) after equal training on the same mosaics, with the 95 % interval of the gain over "
+        f"problems. Of {len(rows)} rows, curvelets win {verdicts.count('curvelets')} and pixels "
+        f"{verdicts.count('pixels')}. {_budget_note(records, budget, training)}"
     )
     return Table("EWT-FCNT: do curvelets beat pixels?", caption, as_grid(rows, 2, () if rows else ["dataset"]))

@@ -107,6 +107,6 @@ def prague_submission(manifest: Path, refined: list[Path], method: str, archive:
     with atomic(archive) as temporary, zipfile.ZipFile(temporary, "w") as zipped:
         index = next(sample.path for sample in samples if sample.label == "index")
         zipped.writestr(zipfile.ZipInfo("data.xml"), Path(index).read_bytes())
-        for number, path in enumerate(refined, 1):
-            name = Path(problem_files(samples, number)[0].group).name
+        for path in refined:
+            name = Path(problem_files(samples, int(path.parent.name))[0].group).name
             zipped.writestr(zipfile.ZipInfo(name), encode_image(load_h5(path, "labels")[0][method], "PNG"))

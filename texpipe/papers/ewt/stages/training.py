@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from texpipe.core.device import has_bfloat16
 from texpipe.curvelet.bank import CurveletBank
 from texpipe.curvelet.features import CurveletFeatures
 from texpipe.curvelet.settings import Energy
@@ -26,12 +27,14 @@ def _features(problem: Problem, bank: Path, energy: Energy, device: str) -> Curv
     return CurveletFeatures(CurveletBank(**boundaries, device=device), energy, value_channels(problem))
 
 
-def _mosaic_sets(problem: Problem, mosaics: Path, features: CurveletFeatures | None, device: str) -> list[MosaicSet]:
+def _mosaic_sets(
+    problem: Problem, mosaics: Path, features: CurveletFeatures | None, device: str, keeps_grey: bool = False
+) -> list[MosaicSet]:
     """The training set and the validation set."""
     arrays, _ = load_h5(mosaics, "mosaics")
     textures = [as_tensor(texture, device) for texture in problem.textures]
     parts = (slice(-VALIDATION_MOSAICS), slice(-VALIDATION_MOSAICS, None))
-    return [MosaicSet(textures, arrays["masks"][part], arrays["recipes"][part], features) for part in parts]
+    return [MosaicSet(textures, arrays["masks"][part], arrays["recipes"][part], features, keeps_grey) for part in parts]
 
 
 def _build(architecture: str, inputs: list[int], classes: int, width: int) -> Network:
@@ -87,11 +90,12 @@ def train(
     energy: Energy | None = None,
     bank: Path | None = None,
     cache: Path | None = None,
+    keeps_grey: bool = False,
 ) -> None:
     task = Problem.load(problem)
     features = _features(task, bank, energy, device) if bank and energy else None
-    training, validation = _mosaic_sets(task, mosaics, features, device)
-    inputs = input_channels(task.image.ndim == 3, features)
+    training, validation = _mosaic_sets(task, mosaics, features, device, keeps_grey)
+    inputs = input_channels(task.image.ndim == 3, features, keeps_grey)
     layout = {
         "architecture": architecture,
         "inputs": inputs,
@@ -99,7 +103,8 @@ def train(
         "width": schedule.width,
     }
     torch.manual_seed(seed)
-    trainer = Trainer(_build(**layout).to(device), optimiser, schedule.steps, seed)  # type: ignore[arg-type]
+    untrained = _build(**layout).to(device)  # type: ignore[arg-type]
+    trainer = Trainer(untrained, optimiser, schedule.steps, seed, in_bfloat16=device == "cpu" and has_bfloat16())
     if cache:
         training.cache = _map_features(cache, training)
     result = trainer.run(
@@ -130,9 +135,10 @@ def predict(
         arrays, layout = load_h5(path, "network")
         network = _build(**layout).to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
         network.load_arrays(under_prefix("weights", arrays))
+        channels = Inputs(*layout["inputs"])
         for _ in range(2):
             start = time.perf_counter()
-            inputs = network_input(pixels, features if Inputs(*layout["inputs"]).features else None)
+            inputs = network_input(pixels, features if channels.features else None, bool(channels.pixels))
             labels[method] = network.logits(inputs).max(dim=0).indices.byte().cpu().numpy()
             milliseconds[method] = 1000 * (time.perf_counter() - start)
     save_h5(predictions, "labels", labels, milliseconds)
