@@ -1,18 +1,29 @@
-"""Check CUDA against the CPU, and time both against literal PyTorch. Needs only the library: the data is generated.
+"""Check CUDA against the CPU, time both, and train the paper's full-width networks. It needs no Snakemake.
 
-Without a GPU, it times the CPU alone and says so.
+    python benchmarks/gpu.py [MINUTES [PROBLEMS]]
+
+The minutes are shared among FCNT and EWT-FCNT on the first problems of UIUC's plain reading. They need image 10 of its 13
+odd classes (2 MB) in TEXPIPE_DATA/uiuc. Without a GPU, it runs on the CPU alone and says so.
 """
 
 import sys
+import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
-from common import best_times, heading, row
+from common import DATA, best_times, heading, row
+from ewt_stages import Run, scores
 
 from texpipe import CurveletBank, Mixer, TextureSegmenter
 from texpipe.curvelet import CurveletFeatures
+from texpipe.papers.datasets.benchmarks import index_source
+from texpipe.papers.datasets.registry import PROBLEM_SETS, SOURCES
+from texpipe.papers.datasets.retrieval import locate
+from texpipe.papers.ewt.problems import load_problem
+from texpipe.papers.settings import EwtExperiments
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from literal import literal_mixer
@@ -77,6 +88,29 @@ def training() -> None:
         raise SystemExit("It did not learn.")
 
 
+def seconds_to_train(run: Run, method: str, steps: int) -> float:
+    start = time.perf_counter()
+    run.train(method, steps)
+    return time.perf_counter() - start
+
+
+def full_width(device: str, minutes: float, count: int, folder: Path) -> None:
+    """Both inputs get the same steps: as many as fit the minutes, by the slower one's pace on a short trial."""
+    settings, steps = EwtExperiments(), 0
+    samples = index_source(SOURCES["uiuc"], locate("uiuc", DATA), folder)
+    heading("problem", "method", "device", "steps", "seconds", "pixel accuracy", "SEISM average")
+    for number in range(1, count + 1):
+        problem = load_problem(PROBLEM_SETS["uiuc_plain"], SOURCES["uiuc"], samples, number)
+        run = Run(problem, settings, settings.budgets.paper, 0, device, folder / str(number))
+        if not steps:
+            trial = 1 if device == "cpu" else 50
+            _, short, long = (seconds_to_train(run, "ewt_fcnt", each) for each in (1, 1, 1 + trial))
+            steps = max(1, round(60 * minutes / (2 * count) * trial / max(long - short, 0.1)))
+        for method in ("ewt_fcnt", "fcnt"):
+            seconds = seconds_to_train(run, method, steps)
+            row(number, method, device, steps, seconds, *scores(run.label(problem), problem.truth))
+
+
 if __name__ == "__main__":
     heading("task", "device", "texpipe, ms", "literal, ms", "ratio", "difference from the CPU")
     for device in ["cpu", "cuda"][: 1 + torch.cuda.is_available()]:
@@ -86,3 +120,6 @@ if __name__ == "__main__":
         training()
     else:
         print("\nThere is no GPU, so CUDA was neither checked nor timed.")
+    if sys.argv[1:]:
+        with tempfile.TemporaryDirectory() as scratch:
+            full_width(device, float(sys.argv[1]), int((*sys.argv, 1)[2]), Path(scratch))

@@ -19,8 +19,8 @@ from texpipe.segmentation.novelty import Novelty, cells_of
 from texpipe.segmentation.smoothing import smoothed
 from texpipe.segmentation.views import FeatureCache
 
-# Both are multiples of every stride. The margin covers the networks' reach, which is 160 pixels.
-TILE, MARGIN = 640, 192
+# All are multiples of every stride. The margin covers the networks' reach, which is 160 pixels, or the heads' alone.
+TILE, MARGIN, _HEADS_MARGIN = 640, 192, 96
 HEADS = 3
 FLOOR = -10  # One expert can count only so much against a class.
 _MANY_CLASSES = 16
@@ -54,11 +54,11 @@ class Blend(NamedTuple):
         return total.log_softmax(dim=0)
 
 
-def _tile_side(length: int) -> int:
+def _tile_side(length: int, margin: int) -> int:
     """A tile that needs no margin at one end or both may be larger, in the same memory."""
-    if length <= TILE + 2 * MARGIN:
+    if length <= TILE + 2 * margin:
         return length
-    return TILE + MARGIN if length <= 2 * (TILE + MARGIN) else TILE
+    return TILE + margin if length <= 2 * (TILE + margin) else TILE
 
 
 def compact_arrays(network: Network) -> dict[str, np.ndarray]:
@@ -114,8 +114,9 @@ class Committee(NamedTuple):
 
         is_one_window = len(self.features.token_tiles(image.shape)) <= 1
         tokens = None if is_one_window else self._token_maps(read, image.shape)
-        side = _tile_side(max(image.shape[:2])) if self.blend.offsets.shape[1] <= _MANY_CLASSES else TILE // 2
-        for place, window, inner in tiles(image.shape, side, MARGIN):
+        margin = MARGIN if self.networks or smoothing else _HEADS_MARGIN
+        side = _tile_side(max(image.shape[:2]), margin) if self.blend.offsets.shape[1] <= _MANY_CLASSES else TILE // 2
+        for place, window, inner in tiles(image.shape, side, margin):
             inputs = padded(read(window))
             own = tokens and [each[self.features.cells(window)] for each in tokens]
             maps = cache.maps(self.features, inputs, own) if cache else self.features.maps(inputs, own)
