@@ -64,12 +64,12 @@ ewt:
       batch: 10
       crop: 48  # The side of the squares in a batch.
       mosaics: 128
-      largest_mosaic: 512  # A cap on their side, which is 256 for Table 1 and 512 for Table 3.
+      largest_mosaic: 384  # A cap on their side, which is 256 for Table 1 and 512 for Table 3.
       grey_masks: voronoi  # Table 1's. The paper's noise masks need longer training.
       grey_problems: 10
       prague_problems: 3
-      minor_problems: 3  # Of those, the ones on which DA, Siamese-Net and PSP-Net run too.
-      cache_gb: 3  # Disk per problem for training features, freed once its networks have predicted.
+      minor_problems: 2  # Of those, the ones on which DA, Siamese-Net and PSP-Net run too.
+      cache_gb: 8  # The most disk per problem for training features, freed once its networks have predicted.
     smoke: {width: 4, steps: 30, batch: 4, crop: 64, mosaics: 8, largest_mosaic: 128,
             grey_masks: noise, grey_problems: 1, prague_problems: 1, minor_problems: 1, cache_gb: 0.1}
     paper: {width: 64, steps: 5000, batch: 4, crop: 512, mosaics: 1000, largest_mosaic: 512,

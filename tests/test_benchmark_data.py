@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import numpy as np
 import pytest
 from helpers import TEXTURES, read_rows, refused, save, succeed
+from scipy import ndimage
 
 from texpipe import InputError
 from texpipe.io.images import encode_image
@@ -17,6 +18,7 @@ from texpipe.papers.datasets import archives
 from texpipe.papers.datasets.benchmarks import cut_tiles, index_source, photographs, read_images
 from texpipe.papers.datasets.registry import PROBLEM_SETS, SOURCES, TILE_SETS
 from texpipe.papers.datasets.retrieval import cached_path, download, locate
+from texpipe.papers.ewt.cuts import OUTEX_DEGREES, outex_places
 from texpipe.papers.ewt.problems import generate_problem, load_problem
 
 
@@ -206,6 +208,30 @@ def test_generated_problems_share_no_pixel_with_their_training_textures(number):
     assert len(set(origins)) == 5 and np.array_equal(problem.image // area, origins[problem.truth])
 
 
+def test_the_plain_reading_trains_on_the_middle_and_tests_on_all_of_a_photograph():
+    numbered = np.arange(13 * 480 * 640).reshape(13, 480, 640)
+    problem = generate_problem(list(numbered), 1, recipe="plain")
+    assert all(np.array_equal(each, numbered[each[0, 0] // (480 * 640), 112:368, 192:448]) for each in problem.textures)
+    assert 0.2 < np.isin(problem.image, problem.textures).mean() < 0.8
+
+
+@pytest.mark.parametrize("degrees", OUTEX_DEGREES)
+def test_the_outex_stand_in_cuts_its_squares_apart_and_inside_the_photograph(degrees):
+    covered = np.zeros((2, 512, 640), bool)
+    for own, place in zip(covered, outex_places((512, 640), 260, np.radians(degrees)), strict=True):
+        assert place.round().min() == 0 or tuple(place.round().max(axis=(1, 2))) == (511, 639)
+        own[*place.round().astype(int)] = True
+    assert not (ndimage.binary_dilation(covered[0], iterations=4) & covered[1]).any()
+
+
+def test_the_outex_stand_in_is_grey_level_and_unevenly_lit():
+    problem = generate_problem(
+        [np.full((512, 640, 3), level, np.uint8) for level in range(40, 90, 10)], 1, 512, "outex"
+    )
+    assert problem.image.shape == (512, 512) and {each.shape for each in problem.textures} == {(256, 256)}
+    assert all(abs(each.mean() - 128) < 1 and 30 < np.ptp(each) < 50 for each in problem.textures)
+
+
 def test_real_outex13_tiles_join_into_photographs(data, tmp_path):
     samples = index_source(SOURCES["outex13"], locate("outex13", data), tmp_path)
     whole = np.stack(photographs(read_images(SOURCES["outex13"], samples, True), samples, 5)).astype(np.float32)
@@ -216,8 +242,9 @@ def test_real_outex13_tiles_join_into_photographs(data, tmp_path):
 def test_real_prague_problems_and_editions(data, tmp_path):
     samples = index_source(SOURCES["prague_grey"], locate("prague_grey", data), tmp_path)
     sizes = [
-        len(load_problem(PROBLEM_SETS["prague_grey"], SOURCES["prague_grey"], samples, n).textures) for n in (1, 10, 20)
+        len(load_problem(PROBLEM_SETS["prague_grey"], SOURCES["prague_grey"], samples, n).textures)
+        for n in PROBLEM_SETS["prague_grey"].numbers(3)
     ]
-    assert sizes == [3, 12, 6]
+    assert sizes == [3, 12, 8]
     with pytest.raises(InputError, match="colour edition"):
         load_problem(PROBLEM_SETS["prague_colour"], SOURCES["prague_colour"], samples, 1)

@@ -9,6 +9,7 @@ import yaml
 from helpers import ROOT
 
 from texpipe import InputError
+from texpipe.papers.settings import Budgets
 from texpipe.workflow import code_hash, params
 from texpipe.workflow.config import parse_assignment
 from texpipe.workflow.reproduction import Config, load_config
@@ -35,6 +36,12 @@ def dotted_keys(mapping):
         for key, value in mapping.items()
         for inner in (dotted_keys(value) if isinstance(value, dict) and value else [""])
     }
+
+
+def test_the_standard_budget_caches_all_features_of_any_usual_bank():
+    """A mosaic that is not cached costs a whole transform for each small crop, which takes a hundred times as long."""
+    budget, channels = Budgets().standard, 200
+    assert 2 * channels * budget.mosaics * budget.largest_mosaic**2 <= 1e9 * budget.cache_gb
 
 
 def test_config_yaml_states_every_default():

@@ -102,6 +102,12 @@ def test_merging_by_hand():
     assert merged([partition([2, 50], [20, 70]), partition([50, 96], [30, 80])], 0, True) == [50, 99]
 
 
+def test_a_narrow_low_pass_can_be_spared():
+    partitions = [Partition(np.isin(np.arange(100), [1, 5, 20, 60]).astype(float), np.array([3, 7, 40]))]
+    cuts = [merge_partitions(partitions, 8 * np.pi / 100, False, spared) * 100 / np.pi for spared in (0, 1)]
+    assert [each.round(6).tolist() for each in cuts] == [[40], [5, 40]]
+
+
 def test_merged_supports_are_wider_than_the_thresholds():
     bank = CurveletBank.from_textures([TEXTURES["brick"][:128, :128], TEXTURES["grass"][:101, :150]])
     assert len(bank.radial) > 2 and len(bank.angular) > 1

@@ -107,9 +107,10 @@ def test_lpq_equals_whitened_convolutions_up_to_the_naming_of_codes():
     np.testing.assert_allclose(np.sort(features(texpipe.LPQ(), image)), expected)
 
 
-def test_opponent_gabor_equals_filtering_each_channel():
+@pytest.mark.parametrize("highest", [1 / 3, 0.5])
+def test_opponent_gabor_equals_filtering_each_channel(highest):
     planes = (PHOTO - PHOTO.mean(axis=(0, 1))).transpose(2, 0, 1)
-    responses = fft.ifft2(fft.fft2(planes)[:, None, None] * gabor_bank((64, 64), 6))
+    responses = fft.ifft2(fft.fft2(planes)[:, None, None] * gabor_bank((64, 64), 6, highest))
     energies = np.sqrt(np.mean(np.abs(responses) ** 2, axis=(3, 4)))
     unit = responses / energies[..., None, None]
     expected = [*energies.ravel()]
@@ -120,7 +121,7 @@ def test_opponent_gabor_equals_filtering_each_channel():
             *(unit[one, 1:] - unit[other, :-1]),
         ]
         expected += [*np.sqrt(np.mean(np.abs(differences) ** 2, axis=(2, 3))).ravel()]
-    np.testing.assert_allclose(features(texpipe.OpponentGabor(), PHOTO), expected, atol=1e-6)
+    np.testing.assert_allclose(features(texpipe.OpponentGabor(highest=highest), PHOTO), expected, atol=1e-6)
 
 
 @settings(max_examples=10)

@@ -1,19 +1,22 @@
 import pkgutil
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from helpers import TEXTURES
-from scipy import ndimage
+from scipy import ndimage, stats
 from skimage import color, data
 
 from texpipe import CurveletBank
+from texpipe.core.adam import Adam
 from texpipe.curvelet import CurveletFeatures
 from texpipe.papers.ewt.baselines import cooccurrence_neighbour, markov_field
-from texpipe.papers.ewt.inputs import MosaicSet, as_tensor, input_channels, render_recipe, to_hsv
+from texpipe.papers.ewt.inputs import MosaicSet, as_tensor, input_channels, network_input, render_recipe, to_hsv
 from texpipe.papers.ewt.masks import disc_mask, noise_mask
 from texpipe.papers.ewt.networks import ARCHITECTURES
 from texpipe.papers.ewt.recipes import Jitter, draw_recipe
+from texpipe.papers.ewt.tables import claim
 from texpipe.segmentation import training
 from texpipe.segmentation.layouts import voronoi_mask
 from texpipe.segmentation.networks.base import Inputs
@@ -61,6 +64,49 @@ def test_the_stand_ins_of_table_3_segment_textures(method, least):
     truth = np.digitize(np.add.outer(np.arange(250), np.arange(499)), [280, 490])
     label = method([texture[:256] for texture in TEXTURES.values()])
     assert (label(np.choose(truth, [texture[256:506, :499] for texture in TEXTURES.values()])) == truth).mean() > least
+
+
+@pytest.mark.parametrize("is_decoupled", [False, True])
+def test_adam_equals_torchs_own_whatever_the_gradients_layout(is_decoupled):
+    start, *gradients = torch.randn(6, 4, 3, 2, 2, generator=torch.Generator().manual_seed(0))
+    ours, theirs = start.contiguous(memory_format=torch.channels_last), start.clone()
+    optimiser = Adam([ours], 0.1, (0.8, 0.9), is_decoupled)
+    reference = (torch.optim.AdamW if is_decoupled else torch.optim.Adam)([theirs], 0.05, (0.8, 0.9), weight_decay=0.1)
+    for theirs.grad in gradients:
+        optimiser.step([theirs.grad], 0.05)
+        reference.step()
+    torch.testing.assert_close(ours, theirs)
+
+
+def test_the_verdict_on_curvelets_is_a_paired_t_test():
+    pixels = np.array([80, 90, 70, 85.0])
+    accuracies = {
+        "fcnt": pixels,
+        "ewt_fcnt": pixels + np.array([1, 2, 1, 2]),
+        "da": pixels[:3],
+        "ewt_da": pixels[:3] - [1, 9, 0],
+    }
+    records = [
+        {"dataset": "uiuc", "problem": number, "method": method, "refined": True, "CO": value}
+        for method, values in accuracies.items()
+        for number, value in enumerate(values, 1)
+    ]
+    grid = claim(pd.DataFrame(records), {}, "smoke", "").grid
+    for cells, name, verdict in zip(grid.rows, ("fcnt", "da"), ("curvelets", "undecided"), strict=True):
+        row = dict(zip(grid.header, cells, strict=True))
+        interval = stats.ttest_rel(accuracies[f"ewt_{name}"], accuracies[name]).confidence_interval()
+        assert [row["low"], row["high"], row["verdict"]] == [*(f"{end:.2f}" for end in interval), verdict]
+        assert row["problems"] == str(len(accuracies[name]))
+
+
+def test_the_departure_sees_the_pixels_and_then_the_same_curvelets():
+    features, pixels = (
+        CurveletFeatures(CurveletBank([0.5, 1.5], [-2, 0])),
+        as_tensor(TEXTURES["brick"][:32, :32], "cpu"),
+    )
+    both = network_input(pixels, features, keeps_grey=True)
+    assert len(both) == sum(input_channels(False, features, keeps_grey=True))
+    assert torch.equal(both, torch.cat([network_input(pixels, None), network_input(pixels, features)]))
 
 
 def test_hsv_equals_scikit_image():

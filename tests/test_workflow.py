@@ -41,7 +41,7 @@ def test_the_workflow_gives_what_the_library_gives(demo):
 
 
 def test_tables_name_their_budget_and_keep_stand_ins_apart(demo):
-    for name, methods in (("ewt_table1", 12), ("ewt_table2", 10), ("ewt_table3", 12), ("ewt_table4", 10)):
+    for name, methods in (("ewt_table1", 14), ("ewt_table2", 11), ("ewt_table3", 12), ("ewt_table4", 10)):
         computed = [row for row in read_rows(demo / f"tables/{name}.csv") if row["source"] == "computed"]
         assert len(computed) == methods
         assert all(
@@ -110,7 +110,7 @@ def test_a_changed_setting_reruns_only_what_follows_it(demo):
     jobs = planned("demo", "-o", demo, "--set", "ewt.grey_energy.window=3")
     assert (jobs["ewt_cache"], jobs["ewt_train"], jobs["ewt_predict"]) == (
         1,
-        5,
+        6,
         1,
     ) and "ewt_detect" not in jobs
 
@@ -172,7 +172,12 @@ def test_plain_snakemake_checks_its_config(tmp_path):
 
 def test_the_paper_budget_plans_every_problem(data, tmp_path):
     jobs = planned("reproduce", "ewt", "-o", tmp_path, "--data", data, "--set", "ewt.budget=paper")
-    assert (jobs["problem"], jobs["ewt_train"]) == (100 + 20 + 20, 100 * 10 + 2 * 20 * 8)
+    assert (jobs["problem"], jobs["ewt_train"]) == (3 * 100 + 20 + 20, 3 * 100 * 11 + 20 * 9 + 20 * 8)
+
+
+def test_the_standard_budget_runs_the_minor_networks_on_fewer_problems(data, tmp_path):
+    jobs = planned("reproduce", "ewt", "-o", tmp_path, "--data", data, "--set", "ewt.datasets=uiuc_plain")
+    assert (jobs["problem"], jobs["ewt_train"], jobs["ewt_baselines"]) == (10, 10 * 5 + 2 * 6, 10)
 
 
 def test_the_headline_cell_of_outex13(data, tmp_path):
@@ -184,6 +189,7 @@ def test_the_headline_cell_of_outex13(data, tmp_path):
 
 def test_the_prague_submission(data, tmp_path):
     settings = ["ewt.budget=smoke", "ewt.networks=fcnt", "ewt.inputs=pixels", "ewt.datasets=prague_grey"]
+    settings += ["ewt.budgets.smoke.prague_problems=2", "ewt.baselines=texpipe"]
     succeed(
         "reproduce",
         "ewt_submissions",
@@ -194,6 +200,8 @@ def test_the_prague_submission(data, tmp_path):
         *(f"--set={each}" for each in settings),
     )
     with zipfile.ZipFile(tmp_path / "submissions/prague_grey/fcnt.zip") as archive:
-        assert archive.namelist() == ["data.xml", "seg1_1_1.png"]
+        assert archive.namelist() == ["data.xml", "seg1_1_1.png", "seg10_1_1.png"]
         labels = texpipe.read_image(archive.extract("seg1_1_1.png", tmp_path))
     assert labels.shape == (512, 512) and set(np.unique(labels)) <= {0, 1, 2}
+    scores = json.loads((tmp_path / "work/ewt/prague_grey/1/scores.json").read_text())
+    assert scores[-1]["method"].startswith("texpipe") and scores[-1]["CO"] > 90

@@ -87,12 +87,12 @@ class Budgets(Settings):
         batch=10,
         crop=48,
         mosaics=128,
-        largest_mosaic=512,
+        largest_mosaic=384,
         grey_masks="voronoi",
         grey_problems=10,
         prague_problems=3,
-        minor_problems=3,
-        cache_gb=3,
+        minor_problems=2,
+        cache_gb=8,
     )
     paper: Budget = Budget(
         width=64,
