@@ -1,12 +1,15 @@
 """Scientists' files in and measurements out: each format's time, streaming, and object sizes against the truth.
 
-Usage: python benchmarks/formats.py [formats] [objects] [streaming=SIDE,SIDE]
+Usage: python benchmarks/formats.py [formats] [objects] [streaming=SIDE,SIDE[=BACKBONE]] [strokes=SIDE]
 """
 
 import json
+import resource
 import sys
 import tempfile
+from collections.abc import Iterable
 from functools import partial
+from itertools import chain, cycle, islice, product
 from pathlib import Path
 
 import numpy as np
@@ -109,22 +112,57 @@ def objects(_: Path) -> None:
         row(f"{labels.size / 1e6:.1f} megapixels", *best_times(ours, theirs, repeats=2))
 
 
-def streaming(folder: Path, sides: str = "10000,20000") -> None:
-    """A tiled TIFF of repeated sandstone, labelled by a `fast` model."""
-    model = texpipe.segment(STONE, out=folder / "trained", effort="fast").model_path
+def _write_tiled(path: Path, side: int, tiles: Iterable[np.ndarray], **options: str) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    needed = islice(tiles, (-(-side // 512)) ** 2)
+    tifffile.imwrite(path, needed, shape=(side, side), dtype="uint8", tile=(512, 512), bigtiff=True, **options)
+    return path
+
+
+def _command(*arguments: object) -> tuple[float, float]:
+    """Its processor seconds and peak MB."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    _, peak = run_python(["-m", "texpipe", *arguments])
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, peak
+
+
+def streaming(folder: Path, sides: str = "10000,20000", backbone: str = "auto") -> None:
+    """A tiled TIFF of one sandstone slice over and over. Without seams, all its inner copies get the same labels."""
+    model = texpipe.segment(STONE, out=folder / "trained", effort="fast", backbone=backbone).model_path
     tile = texpipe.read_image(STONE / "test/images/1.png")
-    heading("Side", "Seconds", "Peak MB", "Seconds a megapixel")
+    heading("Side", "Processor seconds", "Peak MB", "Seconds a megapixel", "Most that two copies differ, %")
     for side in map(int, sides.split(",")):
-        tiles = (tile for _ in range((-(-side // 512)) ** 2))
-        tifffile.imwrite(
-            path := folder / f"{side}.tif", tiles, shape=(side, side), dtype="uint8", tile=(512, 512), bigtiff=True
-        )
-        seconds, peak = run_python(["-m", "texpipe", "predict", model, path, "-o", folder / f"out{side}"])
-        row(side, seconds, peak, f"{seconds / side**2 * 1e6:.2f}")
+        path, out = _write_tiled(folder / f"{side}.tif", side, cycle([tile])), folder / f"out{side}"
+        seconds, peak = _command("predict", model, path, "-o", out)
+        (found,) = out.glob("labels/*")
+        labels = tifffile.imread(found) if found.suffix == ".tif" else np.array(Image.open(found))
+        first, *others = (labels[y : y + 512, x : x + 512] for y, x in product(range(512, side - 1024, 512), repeat=2))
+        differences = max((first != each).mean() for each in others)
+        row(side, seconds, peak, f"{seconds / side**2 * 1e6:.2f}", f"{100 * differences:.3f}")
+
+
+def strokes(folder: Path, side: str = "40000") -> None:
+    """Sandstone's scribbles, far apart on one huge image of its training slices."""
+    images, scribbles = (
+        [np.array(Image.open(path)) for path in sorted((STONE / "train" / part).iterdir())]
+        for part in ("images", "scribbles")
+    )
+    gap = (int(side) // 512) ** 2 // len(images) ** 2 * len(images)
+    maps = (each for own in scribbles for each in [own, *[np.full_like(own, 255)] * gap])
+    _write_tiled(folder / "huge/images/a.tif", int(side), cycle(images))
+    _write_tiled(
+        folder / "huge/labels/a.tif", int(side), chain(maps, cycle([np.full_like(images[0], 255)])), compression="zlib"
+    )
+    test = [STONE / "test/images", "--truth", STONE / "test/labels", "--unlabelled", 255]
+    seconds, peak = _command("segment", folder / "huge", *test, "--effort", "fast", "-o", folder / "out")
+    heading("Side", "Processor seconds", "Peak MB", "Mean IoU on the test slices")
+    row(side, seconds, peak, 100 * pd.read_csv(folder / "out/class_scores.csv").iou.mean())
 
 
 if __name__ == "__main__":
-    for case in sys.argv[1:] or ["formats", "objects", "streaming"]:
+    for case in sys.argv[1:] or ["formats", "objects", "streaming", "strokes"]:
         name, *arguments = case.split("=")
         with tempfile.TemporaryDirectory() as scratch:
-            {"formats": formats, "objects": objects, "streaming": streaming}[name](Path(scratch), *arguments)
+            {"formats": formats, "objects": objects, "streaming": streaming, "strokes": strokes}[name](
+                Path(scratch), *arguments
+            )

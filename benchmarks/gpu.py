@@ -3,7 +3,7 @@
     python benchmarks/gpu.py [MINUTES [PROBLEMS]]
 
 The minutes are shared among FCNT and EWT-FCNT on the first problems of UIUC's plain reading. They need image 10 of
-its 13 odd classes (2 MB) in TEXPIPE_DATA/uiuc. Without a GPU, it runs on the CPU alone and says so.
+its 13 odd classes (3 MB) in TEXPIPE_DATA/uiuc. Without a GPU, it runs on the CPU alone and says so.
 """
 
 import sys

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tifffile
 from scipy import ndimage
 
-from texpipe.core.errors import InputError, refuse
+from texpipe.core.errors import InputError
 from texpipe.core.intensity import Facts, Profile
 from texpipe.core.progress import progress_bar
 from texpipe.detection.settings import DetectorSettings
@@ -20,11 +20,12 @@ from texpipe.io.regions import Region, Scan, Treatment, each_plane, nearest
 from texpipe.io.source import WHOLE
 from texpipe.io.spreadsheets import write_csv
 from texpipe.io.store import atomic, write_json, write_text
+from texpipe.jobs.applying import Application, Model
 from texpipe.jobs.config import JobConfig
 from texpipe.jobs.defects_truth import DEFECTIVE, Tally, auroc, tally
 from texpipe.jobs.describing import shard_needs
 from texpipe.jobs.features import check
-from texpipe.jobs.inputs import Digests, at_common_size, inspect, shards, shared_mask
+from texpipe.jobs.inputs import Digests, at_common_size, shared_mask
 from texpipe.jobs.models import load
 from texpipe.jobs.runner import Outline, Summary
 from texpipe.jobs.steps import PRODUCTS, Needs, Workspace, finish, is_done, record_of
@@ -39,17 +40,6 @@ _FLAW_COLUMNS = (
     *("path", "flaw", "score", "pixels", "area", "equivalent_diameter", "major_axis", "minor_axis", "orientation"),
     *("centre_x", "centre_y", "touches_edge", "unit"),
 )
-
-
-class Model(NamedTuple):
-    """A detector, which may be yet to be fitted."""
-
-    path: Path
-    key: str
-    profile: Profile
-    treatment: Treatment
-    usual_mask: np.ndarray | None = None
-    fitted_by: Path | None = None
 
 
 def learn(
@@ -186,10 +176,7 @@ def _plan_examining(
         for sample, stem in zip(files, output_stems(files), strict=True)
         for plane in each_plane(sample)
     ]
-    images = [
-        (sample, stem, workspace.folder("image", model.key, how, sample, stem, digests.of([sample])))
-        for sample, stem in planes
-    ]
+    application = Application(model, how, planes, workspace, digests)
 
     def look(sample: Sample) -> int:
         facts = Facts.of(*(scan := Scan(sample, model.treatment, model.usual_mask)).whole())
@@ -199,24 +186,17 @@ def _plan_examining(
             _true_flaws(scan)
         return facts.size
 
-    pending = [image for image in images if not is_done(image[2])]
-    sizes = [size for _, size in inspect([sample for sample, _, _ in pending], look, problems)]
-    refuse(problems)
-    after = [model.fitted_by] if model.fitted_by else []
-    parts = [
-        workspace.add(examine, shard_needs(sizes[part]), after, model=model.path, images=pending[part], **how)
-        for part in shards(sizes)
-    ]
+    after = application.add_shards(examine, application.inspect(look, problems), shard_needs, **how)
     workspace.add(
         summarise,
         Needs(1500),
-        after + parts,
+        after,
         model=model.path,
         fitted=model.fitted_by,
-        images=[folder for _, _, folder in images],
+        images=application.folders,
         unmasked=sum(not sample.label_map for sample, _ in planes) if has_masks else 0,
     )
-    return Outline(model.key, {folder: digests[sample.path] for sample, _, folder in images})
+    return application.outline
 
 
 def plan_defects(
@@ -250,6 +230,5 @@ def plan_prediction(
     workspace: Workspace,
     digests: Digests,
 ) -> Outline:
-    detector = load(path, "cpu")
-    model = Model(path.absolute(), digests[str(path)], detector.profile_, config.treatment(detector), detector.mask_)
+    model = Model.saved(path, load(path, "cpu"), config, digests)
     return _plan_examining(model, samples, config, problems, workspace, digests)

@@ -17,9 +17,10 @@ from texpipe.io.layouts import lone_class
 from texpipe.io.manifest import Sample
 from texpipe.io.regions import Scan, Treatment
 from texpipe.io.units import PixelSize
+from texpipe.jobs.applying import Model
 from texpipe.jobs.config import JobConfig
 from texpipe.jobs.inputs import Digests, inspect, shared_mask
-from texpipe.jobs.label_plan import Model, plan_labelling
+from texpipe.jobs.label_plan import plan_labelling
 from texpipe.jobs.runner import Outline
 from texpipe.jobs.steps import Needs, Workspace, record_of
 from texpipe.report.sections import Section
@@ -114,14 +115,6 @@ def plan_segment(
         seed=config.seed,
         device=config.device,
     )
-    model = Model(
-        trained / "model.h5",
-        trained.name,
-        legend,
-        profile,
-        treatment._replace(model_size=pixel_size, brightest=profile.high),
-        None,
-        trained,
-        marks,
-    )
-    return plan_labelling(model, samples, config, problems, workspace, digests)
+    treatment = treatment._replace(model_size=pixel_size, brightest=profile.high)
+    model = Model(trained / "model.h5", trained.name, profile, treatment, fitted_by=trained)
+    return plan_labelling(model, legend, marks, samples, config, problems, workspace, digests)
