@@ -1,6 +1,5 @@
 """What the heads see of an image: local filters at five scales, and the maps of pretrained networks."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -16,6 +15,7 @@ from texpipe.core.intensity import Profile
 from texpipe.core.tiling import Tile, Window, tiles
 from texpipe.io.store import under_prefix, with_prefix
 from texpipe.segmentation.levels import Levels
+from texpipe.segmentation.mosaics import blurred
 
 Backbone = ResNet | Dinov2
 Maps = list[torch.Tensor]  # Each (1, D, H / stride, W / stride), channels last.
@@ -52,11 +52,7 @@ def padded(inputs: torch.Tensor, margin: int = 0) -> torch.Tensor:
 
 
 def _gaussian(maps: torch.Tensor, sigma: float) -> torch.Tensor:
-    radius, channels = math.ceil(2.5 * sigma), maps.shape[1]
-    taps = torch.exp(-0.5 * (torch.arange(-radius, radius + 1, device=maps.device) / sigma) ** 2)
-    taps = (taps / taps.sum()).expand(channels, 1, 1, -1)
-    maps = functional.pad(maps, (radius,) * 4, "replicate").contiguous(memory_format=torch.channels_last)
-    return functional.conv2d(functional.conv2d(maps, taps, groups=channels), taps.mT, groups=channels)
+    return blurred(maps[0].contiguous(), sigma)[None]
 
 
 def _shape(smooth: torch.Tensor, sigma: float) -> tuple[torch.Tensor, torch.Tensor]:
@@ -84,7 +80,7 @@ def _halved(maps: torch.Tensor) -> torch.Tensor:
 
 def _compressed(values: torch.Tensor) -> torch.Tensor:
     """Faint and strong edges both count."""
-    return (4 * values.abs()).log1p().copysign(values)
+    return values.abs().mul_(4).log1p_().copysign_(values)
 
 
 def _local_maps(whitened: torch.Tensor, main: torch.Tensor) -> Maps:
