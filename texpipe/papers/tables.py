@@ -27,6 +27,11 @@ def _latex(text: str) -> str:
     return re.sub(r"[\\~^&%$#_{}]", lambda match: _LATEX.get(match[0], "\\" + match[0]), text)
 
 
+def markdown_lines(grid: Grid) -> list[str]:
+    rows = [grid.header, ["---"] * len(grid.header), *grid.rows]
+    return ["| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in rows]
+
+
 @dataclass
 class Table:
     """`shown` replaces `grid` in the report, where there is room to set it beside the published values."""
@@ -41,9 +46,7 @@ class Table:
         return csv_text([self.grid.header, *self.grid.rows])
 
     def as_markdown(self) -> str:
-        rows = [self.grid.header, ["---"] * len(self.grid.header), *self.grid.rows]
-        lines = ["| " + " | ".join(cell.replace("|", r"\|") for cell in row) + " |" for row in rows]
-        return "\n".join([f"**{self.title}.** {self.caption}", "", *lines, ""])
+        return "\n".join([f"**{self.title}.** {self.caption}", "", *markdown_lines(self.grid), ""])
 
     def as_latex(self) -> str:
         header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in [self.grid.header, *self.grid.rows])

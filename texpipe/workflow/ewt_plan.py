@@ -29,7 +29,9 @@ class EwtPlan:
         self.budget: Budget = getattr(self.settings.budgets, self.settings.budget)
         # Estimates, not measurements: activations grow with the batch's pixels times the width.
         activations = self.budget.batch * self.budget.crop**2 * (self.budget.width + 32)
-        self.memory_mb = 1000 + activations / 6000 + self.budget.mosaics * self.budget.largest_mosaic**2 / 2e5
+        pixels = self.budget.mosaics * self.budget.largest_mosaic**2
+        cached_mb = min(1000 * self.budget.cache_gb, pixels / 1e4)  # About 50 channels, mapped into memory.
+        self.memory_mb = 1000 + activations / 6000 + pixels / 2e5 + cached_mb
         self.training_minutes = 10 + self.budget.steps * activations * self.budget.width / 4e9
         # Narrow networks gain little from a second thread, so they run side by side instead.
         self.training_threads = max(1, self.budget.width // 16)
