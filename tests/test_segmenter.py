@@ -214,7 +214,7 @@ def test_an_image_unlike_the_examples_is_unfamiliar(model, disc_model):
 def test_tiles_leave_no_seams(model, monkeypatch):
     image = np.vstack([MOSAIC, MOSAIC])[:501, :299]
     whole = model.predict_proba(image)
-    monkeypatch.setattr(committee, "_tile_side", lambda _: 256)
+    monkeypatch.setattr(committee, "_tile_side", lambda *_: 256)
     np.testing.assert_allclose(model.predict_proba(image), whole, atol=1e-3)
 
 
@@ -284,7 +284,7 @@ def test_a_model_with_pretrained_features_is_self_contained_and_seamless(pretrai
     whole = model.predict_proba(image)
     monkeypatch.setattr(features.Weights, "load", lambda *_: pytest.fail("It looked for weights outside its file."))
     assert np.array_equal(texpipe.load(tmp_path / "model.h5").predict_proba(image), whole)
-    monkeypatch.setattr(committee, "_tile_side", lambda _: 320)
+    monkeypatch.setattr(committee, "_tile_side", lambda *_: 320)
     np.testing.assert_allclose(model.predict_proba(image), whole, atol=1e-3)
 
 

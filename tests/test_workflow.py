@@ -193,6 +193,7 @@ def test_the_prague_submission(data, tmp_path):
     succeed(
         "reproduce",
         "ewt_submissions",
+        "figures/ewt_prague_grey-worst.png",
         "-o",
         tmp_path,
         "--data",

@@ -19,8 +19,9 @@ from texpipe.segmentation.novelty import Novelty, cells_of
 from texpipe.segmentation.smoothing import smoothed
 from texpipe.segmentation.views import FeatureCache
 
-# All are multiples of every stride. The margin covers the networks' reach, which is 160 pixels, or the heads' alone.
-TILE, MARGIN, _HEADS_MARGIN = 640, 192, 96
+# All are multiples of every stride. The margin covers the networks' reach, which is 160 pixels.
+TILE, MARGIN = 640, 192
+_RESNET_MARGIN, _FILTER_MARGIN = 128, 96  # Heads alone reach only as far as their maps.
 HEADS = 3
 FLOOR = -10  # One expert can count only so much against a class.
 _MANY_CLASSES = 16
@@ -114,7 +115,8 @@ class Committee(NamedTuple):
 
         is_one_window = len(self.features.token_tiles(image.shape)) <= 1
         tokens = None if is_one_window else self._token_maps(read, image.shape)
-        margin = MARGIN if self.networks or smoothing else _HEADS_MARGIN
+        heads_margin = _RESNET_MARGIN if self.features.convolutional else _FILTER_MARGIN
+        margin = MARGIN if self.networks or smoothing else heads_margin
         side = _tile_side(max(image.shape[:2]), margin) if self.blend.offsets.shape[1] <= _MANY_CLASSES else TILE // 2
         for place, window, inner in tiles(image.shape, side, margin):
             inputs = padded(read(window))

@@ -35,12 +35,13 @@ def draw(
 
     records = pd.DataFrame([record for path in scores for record in read_json(path)])
     method, worst = ewt_figures.worst_problems(records)
+    numbers = [int(path.parent.name) for path in problems]
     curves = {path.parent.name: load_h5(path, "network")[0]["curve"] for path in networks}
     plots = [
         ewt_figures.spectra(title, load_partitions(boundaries), **load_h5(bank, "bank")[0]),
         ewt_figures.training(title, load_h5(mosaics, "mosaics")[0], curves),
         ewt_figures.segmentations(title, [case(index) for index in range(min(_SHOWN, len(problems)))]),
-        ewt_figures.failures(title, method, [case(number - 1) for number in worst]),
+        ewt_figures.failures(title, method, [case(numbers.index(number)) for number in worst]),
     ]
     for plot, picture, section in zip(plots, pictures, sections, strict=True):
         write_json(section, plot.save(picture).model_dump())
