@@ -3,6 +3,7 @@ import os
 # Test processes run side by side, and libraries read this when they are first imported.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["TEXPIPE_OFFLINE"] = "1"
+os.environ["HF_HUB_OFFLINE"] = "1"  # Tests that download from their own server must not fetch weights too.
 
 from contextlib import contextmanager
 from pathlib import Path

@@ -98,6 +98,7 @@ def test_no_network_is_noticed_at_once(monkeypatch):
     with pytest.raises(NotAtHand, match="TEXPIPE_OFFLINE"):
         locate(DINOV2)
     monkeypatch.delenv("TEXPIPE_OFFLINE")
+    monkeypatch.setattr(hub, "HF_HUB_OFFLINE", False)
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     with socket.socket() as deaf:  # The port is ours, and refuses connections.
         deaf.bind(("127.0.0.1", 0))

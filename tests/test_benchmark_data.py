@@ -113,8 +113,9 @@ def test_the_workflow_downloads_what_it_can_and_goes_on_without_the_rest(server,
         "ewt.inputs=pixels",
     ]
     succeed("reproduce", "ewt_table1", *options)
-    sources = {(row["dataset"], row["source"]) for row in read_rows(tmp_path / "out/tables/ewt_table1.csv")}
-    assert {("UIUC", "computed"), ("Outex", "not run")} <= sources
+    rows = read_rows(tmp_path / "out/tables/ewt_table1.csv")
+    assert {("UIUC", "computed"), ("Outex", "not run")} <= {(row["dataset"], row["source"]) for row in rows}
+    assert any(row["method"].endswith("without weights") for row in rows)
     assert "expected 68 classes" in refused("reproduce", "outex13", *options)
 
 
