@@ -1,6 +1,8 @@
 """What each choice costs EWT-FCNT, changed one at a time, on photographs that no table uses.
 
 python benchmarks/ewt_controls.py [PART OF A ROW'S NAME ...]
+
+The rows at the `paper` budget run only on a GPU.
 """
 
 import sys
@@ -21,6 +23,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from torch.nn import functional
 
 from texpipe import CurveletBank, read_image
+from texpipe.core.device import resolve_device
 from texpipe.curvelet import CurveletFeatures
 from texpipe.io.store import load_h5
 from texpipe.papers.datasets.registry import PROBLEM_SETS
@@ -33,7 +36,7 @@ from texpipe.papers.settings import EwtExperiments
 PROBLEMS, TEST_IMAGES, SIDE = 3, 4, 512
 OTHER_OUTEX = (2, 3, 5, 9, 12, 13, 15, 19, 21, 24, 31, 44)
 MIRRORED, CELL = 16, 4
-STANDARD = EwtExperiments()
+STANDARD, DEVICE = EwtExperiments(), resolve_device("auto")
 MILD = {name: bound * PROBLEM_SETS["outex_stand_in"].jitter_share for name, bound in STANDARD.jitter}
 
 
@@ -78,6 +81,13 @@ CONTROLS = {
     "4 times the steps and mosaics": Control(budget={"steps": 6400, "mosaics": 512}),
     "Outex's recipe, on other photographs": Control({"jitter": MILD}, recipe="outex"),
 }
+PAPER = STANDARD.budgets.paper.model_dump()
+GPU_CONTROLS = {
+    "The `paper` budget itself": Control(budget=PAPER),
+    "`paper`, on pixels": Control(budget=PAPER, method="fcnt"),
+    "`paper`, with Voronoi masks": Control(budget=PAPER | {"grey_masks": "voronoi"}),
+    "`paper`, with mild jitter and Voronoi masks": Control({"jitter": MILD}, PAPER | {"grey_masks": "voronoi"}),
+}
 
 
 @cache
@@ -115,7 +125,7 @@ def linear_floor(run: Run, tests: list[Problem]) -> list[np.ndarray]:
 def measure(control: Control, number: int, folder: Path) -> list[float]:
     tests = problems(number, control.recipe)
     budget = STANDARD.budgets.standard.model_copy(update=control.budget)
-    run = Run(tests[0], EwtExperiments.checked(control.settings), budget, control.seed, "cpu", folder)
+    run = Run(tests[0], EwtExperiments.checked(control.settings), budget, control.seed, DEVICE, folder)
     if control.method == "linear":
         found = linear_floor(run, tests)
     else:
@@ -123,12 +133,13 @@ def measure(control: Control, number: int, folder: Path) -> list[float]:
             run.train(control.method, budget.steps)
             found = [run.label(each) for each in tests]
     own, *others = (scores(labels, each.truth) for labels, each in zip(found, tests, strict=True))
+    print(f"  {control.method}, problem {number}: own {own}, tests {np.mean(others, axis=0)}", file=sys.stderr)
     return [own.accuracy, own.average, np.mean([each.average for each in others])]
 
 
 if __name__ == "__main__":
     heading("Change", "Own pixels: accuracy", "Own pixels: average", "Test images: average", "By problem")
-    for name, control in CONTROLS.items():
+    for name, control in (CONTROLS | (GPU_CONTROLS if DEVICE == "cuda" else {})).items():
         if any(part in name for part in sys.argv[1:] or [""]):
             with tempfile.TemporaryDirectory() as scratch:
                 results = np.array([measure(control, each, Path(scratch, str(each))) for each in range(PROBLEMS)])

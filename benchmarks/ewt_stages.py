@@ -1,4 +1,4 @@
-"""The workflow's stages for FCNT on one grey problem, called without Snakemake."""
+"""The workflow's stages for one network on one grey problem, called without Snakemake."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 from texpipe.io.store import load_h5
 from texpipe.measurement.scores import SEISM_NAMES, segmentation_scores
+from texpipe.papers.ewt.methods import split_method
 from texpipe.papers.ewt.networks import ARCHITECTURES
 from texpipe.papers.ewt.problems import Problem
 from texpipe.papers.ewt.stages import problems, training
@@ -42,9 +43,9 @@ class Run:
         )
 
     def train(self, method: str, steps: int) -> None:
-        """`method` is "fcnt" or "ewt_fcnt"."""
-        curvelets = {}
-        if method == "ewt_fcnt":
+        """`method` is a network's name, behind "ewt_" for curvelets."""
+        (kind, name), curvelets = split_method(method), {}
+        if kind == "curvelets":
             curvelets = {"energy": self.settings.grey_energy, "bank": self.bank, "cache": self.folder / "features.json"}
             training.cache_features(
                 self.problem,
@@ -54,7 +55,7 @@ class Run:
                 **curvelets,
             )
         schedule = self.budget.model_copy(update={"steps": steps})
-        how = ARCHITECTURES["fcnt"].location, schedule, self.settings.optimiser, self.seed, self.device
+        how = ARCHITECTURES[name].location, schedule, self.settings.optimiser, self.seed, self.device
         training.train(self.problem, self.mosaics, *how, "", self.network, **curvelets)
 
     def label(self, test: Problem) -> np.ndarray:

@@ -51,10 +51,12 @@ def _runs_kernels(device: str) -> bool:
 
 
 @cache
-def has_bfloat16() -> bool:
+def has_bfloat16(device: str = "cpu") -> bool:
     """Where the processor has it, networks take half the time; emulated, they are slower. Older torch cannot tell."""
     import torch
 
+    if device != "cpu":
+        return torch.cuda.get_device_capability(device) >= (8, 0)
     return hasattr(torch.cpu, "get_capabilities") and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 

@@ -137,7 +137,7 @@ class Batches:
         centre = np.clip(anchor, inset, last - inset)
         low, high = np.maximum(centre - reach - 2, 0).astype(int), np.minimum(centre + reach + 2, last).astype(int)
         window = (slice(low[0], high[0] + 1), slice(low[1], high[1] + 1))
-        image = self.levels.standardise(example.image[window], example.kept(window), self.device)
+        image = self.levels.standardise(example.image[window], example.kept(window), "cpu")  # Too small for a GPU.
         piece = Piece(image, image.new_tensor(self._labels(number, window)), warp)
         pixels, labels = render_mosaic([piece], _ONE_REGION)
         return refocused(pixels, self.bounds.blur, self.bounds.sharpening, random), labels.short()
@@ -149,7 +149,7 @@ class Batches:
             for anchors, count in zip(self.anchors, self.per_class, strict=True)
             for _ in range(count)
         ]
-        self.pixels, self.labels = map(torch.stack, zip(*patches, strict=True))
+        self.pixels, self.labels = (torch.stack(each).to(self.device) for each in zip(*patches, strict=True))
         self.means = self.pixels.mean(dim=(2, 3), keepdim=True)
         self.pixels -= self.means
         if self.bounds.regions > 1:

@@ -1,6 +1,7 @@
 """What the paper's networks are fed: pixels, curvelet features or both, and batches of them."""
 
 from collections.abc import Sequence
+from operator import truediv
 from typing import Any
 
 import numpy as np
@@ -79,6 +80,7 @@ class MosaicSet:
         self.features, self.keeps_grey = features, keeps_grey
         self.cache: Any = ()
         self._rendered: dict[int, Examples] = {}
+        self._on_card: dict[int, torch.Tensor] = {}
 
     def __len__(self) -> int:
         return len(self.masks)
@@ -94,13 +96,19 @@ class MosaicSet:
         assert self.features is not None
         return curvelet_part(self.render(index)[0] / 255, self.features)
 
+    def _cropped_curvelets(self, index: int, rows: slice, columns: slice) -> torch.Tensor:
+        """A GPU keeps those that it has computed, in up to half of its memory."""
+        if index < len(self.cache):
+            return torch.from_numpy(self.cache[index, rows, columns]).to(self.textures[0].device)
+        if (whole := self._on_card.get(index)) is None:
+            whole = self.curvelets(index)
+            if whole.is_cuda and truediv(*torch.cuda.mem_get_info(whole.device)) > 0.5:
+                self._on_card[index] = whole.contiguous()
+        return whole[rows, columns]
+
     def example(self, index: int, rows: slice = slice(None), columns: slice = slice(None)) -> Examples:
         pixels, labels = self.render(index)
-        curvelets = None
-        if self.features is not None and index < len(self.cache):
-            curvelets = torch.from_numpy(self.cache[index, rows, columns]).to(pixels.device)
-        elif self.features is not None:
-            curvelets = self.curvelets(index)[rows, columns]
+        curvelets = None if self.features is None else self._cropped_curvelets(index, rows, columns)
         return _join(pixels[:, rows, columns] / 255, curvelets, self.keeps_grey), labels[rows, columns].long()
 
     def batch(self, random: np.random.Generator, size: int, crop: int) -> Examples:

@@ -39,7 +39,9 @@ class SiameseNet(Network):
     def loss(self, inputs: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
         """D^2 for pairs of one class and max(0, 1 - D)^2 for the others, with both kinds weighted equally."""
         embeddings = self.embed(inputs).permute(0, 2, 3, 1).flatten(0, 2).float()
-        with torch.autocast("cpu", enabled=False):  # Distances are small differences of products.
+        with torch.autocast(
+            "cuda" if inputs.is_cuda else "cpu", enabled=False
+        ):  # Distances are small differences of products.
             return self._contrast(embeddings, labels)
 
     def _contrast(self, embeddings: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:

@@ -104,7 +104,7 @@ def train(
     }
     torch.manual_seed(seed)
     untrained = _build(**layout).to(device)  # type: ignore[arg-type]
-    trainer = Trainer(untrained, optimiser, schedule.steps, seed, in_bfloat16=device == "cpu" and has_bfloat16())
+    trainer = Trainer(untrained, optimiser, schedule.steps, seed, in_bfloat16=has_bfloat16(device))
     if cache:
         training.cache = _map_features(cache, training)
     result = trainer.run(
