@@ -16,7 +16,7 @@ from unittest import mock
 import numpy as np
 import torch
 from common import DATA, heading, row, tile_set
-from ewt_stages import Run, scores
+from ewt_stages import Run, own_pixels, scores
 from scipy import ndimage
 from skimage.transform import downscale_local_mean
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -103,8 +103,8 @@ def problems(number: int, recipe: str) -> list[Problem]:
     random, pool = np.random.default_rng(number), photographs(recipe == "outex")
     chosen = [pool[index] for index in random.permutation(len(pool))[:5]]
     textures, sources = zip(*(CUTS[recipe](each, SIDE // 2, random) for each in chosen), strict=True)
-    own = [np.pad(texture, 2, "reflect") for texture in textures]
-    return [Problem(list(textures), *paste_regions(each, SIDE, random)) for each in [own, *[sources] * TEST_IMAGES]]
+    own = own_pixels(list(textures), SIDE, random)
+    return [own, *(Problem(own.textures, *paste_regions(sources, SIDE, random)) for _ in range(TEST_IMAGES))]
 
 
 def linear_floor(run: Run, tests: list[Problem]) -> list[np.ndarray]:

@@ -9,7 +9,7 @@ from texpipe.io.store import load_h5
 from texpipe.measurement.scores import SEISM_NAMES, segmentation_scores
 from texpipe.papers.ewt.methods import split_method
 from texpipe.papers.ewt.networks import ARCHITECTURES
-from texpipe.papers.ewt.problems import Problem
+from texpipe.papers.ewt.problems import Problem, paste_regions
 from texpipe.papers.ewt.stages import problems, training
 from texpipe.papers.settings import Budget, EwtExperiments
 from texpipe.segmentation.refinement import refine
@@ -24,6 +24,11 @@ def scores(labels: np.ndarray, truth: np.ndarray) -> Scores:
     """After the paper's refinement."""
     found = segmentation_scores(refine(labels, EwtExperiments().refinement * labels.size), truth)
     return Scores(found["CO"], float(np.mean([found[name] for name in SEISM_NAMES])))
+
+
+def own_pixels(textures: list[np.ndarray], side: int, random: np.random.Generator) -> Problem:
+    """A test image of the training pixels themselves."""
+    return Problem(textures, *paste_regions([np.pad(each, 2, "reflect") for each in textures], side, random))
 
 
 class Run:

@@ -10,24 +10,28 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import torch
 from common import DATA, best_times, heading, row
-from ewt_stages import Run, scores
+from ewt_stages import Run, own_pixels, scores
 
 from texpipe import CurveletBank, Mixer, TextureSegmenter
 from texpipe.curvelet import CurveletFeatures
 from texpipe.papers.datasets.benchmarks import index_source
 from texpipe.papers.datasets.registry import PROBLEM_SETS, SOURCES
 from texpipe.papers.datasets.retrieval import locate
-from texpipe.papers.ewt.problems import load_problem
+from texpipe.papers.ewt.problems import Problem, load_problem
 from texpipe.papers.settings import EwtExperiments
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from literal import literal_mixer
 
+SETTINGS, METHODS = EwtExperiments(), ("ewt_fcnt", "fcnt")
 RANDOM = np.random.default_rng(0)
 IMAGES = RANDOM.integers(256, size=(256, 128, 128, 3), dtype=np.uint8)
 SCENE = RANDOM.random((512, 512), np.float32)
@@ -88,27 +92,43 @@ def training() -> None:
         raise SystemExit("It did not learn.")
 
 
-def seconds_to_train(run: Run, method: str, steps: int) -> float:
-    start = time.perf_counter()
-    run.train(method, steps)
-    return time.perf_counter() - start
+def seconds_a_step(problem: Problem, device: str) -> float:
+    """Of EWT-FCNT, once its features are ready."""
+    trial, times = 1 if device == "cpu" else 200, []
+    with tempfile.TemporaryDirectory() as folder:
+        run = Run(problem, SETTINGS, SETTINGS.budgets.paper.model_copy(update={"mosaics": 8}), 0, device, Path(folder))
+        for steps in (1, trial, 3 * trial):
+            start = time.perf_counter()
+            run.train("ewt_fcnt", steps)
+            times.append(time.perf_counter() - start)
+    return max((times[2] - times[1]) / (2 * trial), 1e-3)
 
 
-def full_width(device: str, minutes: float, count: int, folder: Path) -> None:
-    """Both inputs get the same steps: as many as fit the minutes, by the slower one's pace on a short trial."""
-    settings, steps = EwtExperiments(), 0
-    samples = index_source(SOURCES["uiuc"], locate("uiuc", DATA), folder)
-    heading("problem", "method", "device", "steps", "seconds", "pixel accuracy", "SEISM average")
-    for number in range(1, count + 1):
-        problem = load_problem(PROBLEM_SETS["uiuc_plain"], SOURCES["uiuc"], samples, number)
-        run = Run(problem, settings, settings.budgets.paper, 0, device, folder / str(number))
-        if not steps:
-            trial = 1 if device == "cpu" else 50
-            _, short, long = (seconds_to_train(run, "ewt_fcnt", each) for each in (1, 1, 1 + trial))
-            steps = max(1, round(60 * minutes / (2 * count) * trial / max(long - short, 0.1)))
-        for method in ("ewt_fcnt", "fcnt"):
-            seconds = seconds_to_train(run, method, steps)
-            row(number, method, device, steps, seconds, *scores(run.label(problem), problem.truth))
+def compare(number: int, problem: Problem, steps: int, device: str) -> list[list[float]]:
+    own, results = own_pixels(problem.textures, len(problem.image), np.random.default_rng(number)), []
+    with tempfile.TemporaryDirectory() as folder:
+        run = Run(problem, SETTINGS, SETTINGS.budgets.paper, 0, device, Path(folder))
+        for method in METHODS:
+            run.train(method, steps)
+            results.append([scores(run.label(own), own.truth).accuracy, *scores(run.label(problem), problem.truth)])
+            row(number, method, steps, *results[-1])
+    return results
+
+
+def full_width(device: str, minutes: float, count: int) -> None:
+    """Both inputs get the same steps: as many of the `paper` budget's as fit the minutes."""
+    with tempfile.TemporaryDirectory() as folder:
+        samples, numbers = index_source(SOURCES["uiuc"], locate("uiuc", DATA), Path(folder)), range(1, count + 1)
+        problems = [load_problem(PROBLEM_SETS["uiuc_plain"], SOURCES["uiuc"], samples, each) for each in numbers]
+    pace = seconds_a_step(problems[0], device)
+    steps = int(np.clip(60 * minutes / (len(METHODS) * count * pace), 1, SETTINGS.budgets.paper.steps))
+    print(f"\nA step takes {1000 * pace:.1f} ms on {device}.")
+    heading("problem", "method", "steps", "own pixels: accuracy", "test: accuracy", "test: SEISM average")
+    # One process draws its mosaics while another keeps the GPU busy.
+    with ProcessPoolExecutor(1 if device == "cpu" else 3, get_context("spawn")) as pool:
+        results = list(pool.map(partial(compare, steps=steps, device=device), numbers, problems))
+    for method, means in zip(METHODS, np.mean(results, axis=0), strict=True):
+        row("mean", method, steps, *means)
 
 
 if __name__ == "__main__":
@@ -121,5 +141,4 @@ if __name__ == "__main__":
     else:
         print("\nThere is no GPU, so CUDA was neither checked nor timed.")
     if sys.argv[1:]:
-        with tempfile.TemporaryDirectory() as scratch:
-            full_width(device, float(sys.argv[1]), int((*sys.argv, 1)[2]), Path(scratch))
+        full_width(device, float(sys.argv[1]), int((*sys.argv, 1)[2]))

@@ -1,6 +1,7 @@
 """DINOv2 (Oquab et al. 2023), a vision transformer, from weights in the layout of Hugging Face's `Dinov2Model`."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch.nn import functional
@@ -49,6 +50,10 @@ class Dinov2:
         self.patch: int = weights.config["patch_size"]
         self.width: int = weights.config["hidden_size"]
         self.depth: int = weights.config["num_hidden_layers"]
+
+    def shortened(self, depth: int) -> "Dinov2":
+        """With only its first blocks."""
+        return Dinov2(replace(self.weights, config=self.weights.config | {"num_hidden_layers": depth}))
 
     def _embed(self, inputs: torch.Tensor) -> torch.Tensor:
         tensors = self.weights.tensors(str(inputs.device))

@@ -1,7 +1,6 @@
 """The defect detector."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -137,8 +136,7 @@ class DefectDetector(StoredModel, BaseEstimator):
         except NotAtHand as error:
             self.notice_ = f"{error} The detector uses only its own features, which is usually less accurate."
             return None
-        shortened = Dinov2(replace(weights, config=weights.config | {"num_hidden_layers": max(BLOCKS)}))
-        return Dinov2(shortened.weights.compact())
+        return Dinov2(Dinov2(weights).shortened(max(BLOCKS)).weights.compact())
 
     def fit_reading(self, read: Callable[[int], Masked], groups: Sequence[Any]) -> Self:
         """`fit` for checked images (H, W, C) with their masks, which are read one at a time, as they are needed."""

@@ -10,25 +10,25 @@ from skimage.measure import label
 
 from texpipe.core.tiling import tiles
 from texpipe.segmentation.committee import FLOOR, HEADS, Blend
+from texpipe.segmentation.edges import local_range, snapped
 from texpipe.segmentation.examples import MASKED, UNLABELLED
-from texpipe.segmentation.folds import FOLDS
 from texpipe.segmentation.held_out import HeldOut
+from texpipe.segmentation.shares import COUNTED_PIXELS, agreement, class_shares, matching_offsets, softmax
 from texpipe.segmentation.smoothing import FULL_SMOOTHING, smoothed
 from texpipe.segmentation.validation import Place
 from texpipe.segmentation.workers import Workers
 
-PRIOR_WEIGHTS = np.array([0.05, 0.25, 0.4, 0.4])  # By expert.
+PRIOR_WEIGHTS = np.array([0.05, 0.25, 0.45, 0.3])  # By expert.
 TEXTURE_WEIGHTS = np.array([0.01, 0.02, 0.5, 0.5])
 _WEIGHT_PENALTY, _OFFSET_PENALTY = 0.01, 0.002
-_FITTED_PIXELS, _COUNTED_PIXELS = 4000, 60_000
+_FITTED_PIXELS = 4000
 _TONE_SKILLS = (0.65, 0.85, 0.95, 0.99)
 _FLAT_SKILL = 0.995
 _LEANS = ((0, 0.25, 0.3, 0.6), (0, 0.3, 0.3, 0.1))  # The weights that the tones and the fine head then get first.
-# Run to the end, or on the experts' mean evidence as it is, the estimate of a rare class's share drifts to nothing.
-_SHARE_ROUNDS, _SHARE_GAIN = 4, 1.6
 _DENSE = 0.8  # From this share labelled on, the labels themselves tell the classes' shares and sizes.
-_OFFSET_VARIANCE = 0.4
 _PRICES = (0.0, 2.0, 6.0, FULL_SMOOTHING)
+_STROKE_TOLERANCE = 0.002  # Of mean IoU.
+_EDGE_REACHES, _EDGE_STEP = (1, 2), 2.5  # Pixels; and the height of an edge, in medians of the local range.
 _SURE, _SURE_LOSS = 0.9, 0.04
 _LARGEST_MIN_REGION, _MIN_REGION_FROM_STROKES = 100, 4
 _PLACE_SIDE, _PLACES = 128, 4
@@ -36,6 +36,7 @@ _PLACE_SIDE, _PLACES = 128, 4
 
 class Calibration(NamedTuple):
     blend: Blend
+    even: Blend  # As if all classes were equally common.
     confusion: np.ndarray
     worst: list[Place]
     unsure: list[Place]
@@ -67,11 +68,6 @@ def _labels_at(windows: Sequence[HeldOut], positions: Sequence[np.ndarray]) -> n
     return np.concatenate([each.labels.take(own) for each, own in zip(windows, positions, strict=True)])
 
 
-def _softmax(scores: np.ndarray) -> np.ndarray:
-    raised = np.exp(scores - scores.max(axis=0))
-    return raised / raised.sum(axis=0)
-
-
 def _fit_mix(
     opinions: np.ndarray,
     is_present: np.ndarray,
@@ -92,7 +88,7 @@ def _fit_mix(
         weights /= weights.sum(axis=0)
         shifted = opinions + offsets[..., None]
         scores = np.einsum("en,ekn->kn", weights, shifted)
-        errors = _softmax(gain * scores)
+        errors = softmax(gain * scores)
         surprise = -worth @ np.log(errors[truth, np.arange(count)] + 1e-30)
         errors[truth, np.arange(count)] -= 1
         errors *= gain * worth
@@ -121,38 +117,6 @@ def _leaning(weights: np.ndarray, tone_skill: float) -> np.ndarray:
     leans = np.zeros(len(weights))
     leans[:2] = [np.interp(tone_skill, _TONE_SKILLS, each) for each in _LEANS]
     return (1 - leans.sum()) * weights + leans
-
-
-def _class_shares(evidence: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Strokes say nothing of how common a class is. The unlabelled pixels do, by EM (Saerens et al. 2002)."""
-    counts = np.bincount(labels[labels >= 0], minlength=len(evidence)) + 1.0
-    unlabelled, shares = evidence[:, labels < 0], np.ones(len(evidence))
-    for _ in range(_SHARE_ROUNDS):
-        shares = counts + _softmax(unlabelled + np.log(shares)[:, None]).sum(axis=1)
-    return shares / shares.sum()
-
-
-def _matching_offsets(scores: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """What to add to scores (N, n), so that each class wins its share of the pixels."""
-    offsets, least = np.zeros(len(scores), np.float32), 3 / scores.shape[1]
-    for rate in np.geomspace(2, 0.5, 16):
-        shifted = scores + offsets[:, None]
-        won = (shifted == shifted.max(axis=0)).mean(axis=1)
-        offsets += rate * np.log((shares + least) / (won + least)).clip(-0.5, 0.5)
-    return (offsets - np.median(offsets)).clip(-4, 4)
-
-
-def _agreement(scores: np.ndarray, labels: np.ndarray, sources: np.ndarray) -> float:
-    """From 0 to 1, how far images agree on the matching offsets, by the jackknife. The rest would mislead new ones."""
-    groups = np.unique(sources, return_inverse=True)[1] % FOLDS
-    if (count := groups.max() + 1) < 3:
-        return 1
-    trials = []
-    for is_kept in groups != np.arange(count)[:, None]:
-        shares = np.bincount(labels[is_kept], minlength=len(scores)) / is_kept.sum()
-        offsets = _matching_offsets(scores[:, is_kept].copy(), shares)
-        trials.append(offsets - offsets.mean())
-    return _OFFSET_VARIANCE / (_OFFSET_VARIANCE + (count - 1) * float(np.var(trials, axis=0).mean()))
 
 
 def _confusion(windows: Sequence[HeldOut], found: Sequence[np.ndarray], shares: np.ndarray) -> np.ndarray:
@@ -186,7 +150,7 @@ def _choose_smoothing(
         lost = np.bincount(before[before != after], minlength=classes) / np.bincount(before, minlength=classes).clip(1)
         score = mean_iou(_confusion(windows, found[start : start + len(windows)], shares))
         scores.append(score if is_dense or lost.max() <= _SURE_LOSS else -1)
-    tolerance = 0.0005 if is_dense else 0.002
+    tolerance = 0.0005 if is_dense else _STROKE_TOLERANCE
     return max(price for price, score in zip(_PRICES, scores, strict=True) if score >= max(scores) - tolerance)
 
 
@@ -210,7 +174,7 @@ def _sharpness(scores: np.ndarray, truth: np.ndarray, shares: np.ndarray) -> flo
     worth = (shares / np.bincount(truth, minlength=len(shares)).clip(1))[truth]
 
     def surprise(log_factor: float) -> float:
-        right = _softmax(np.exp(log_factor) * scores)[truth, np.arange(len(truth))]
+        right = softmax(np.exp(log_factor) * scores)[truth, np.arange(len(truth))]
         return -worth @ np.log(right + 1e-6) + 1e-3 * log_factor**2
 
     return float(np.exp(optimize.minimize_scalar(surprise, bounds=(-3, 1.5), options={"xatol": 0.01}).x))
@@ -256,28 +220,51 @@ def _mix(
 
 
 def _scores(windows: Sequence[HeldOut], blend: Blend, workers: Workers) -> list[torch.Tensor]:
-    return workers.map(lambda each: smoothed(each.evidence(blend), each.borders, blend.smoothing), windows)
+    return workers.map(lambda each: blend.cleaned(each.evidence(blend), each.brightness, each.borders), windows)
+
+
+def _with_edges(windows: Sequence[HeldOut], blend: Blend, shares: np.ndarray, workers: Workers) -> Blend:
+    """With the longest move onto edges that held-out strokes bear. Strokes at borders thus have the last word."""
+    scores, trials = _scores(windows, blend, workers), [blend]
+    for reach in _EDGE_REACHES:
+        ranges = [local_range(each.brightness, reach).numpy()[each.labels != MASKED][::7] for each in windows]
+        trials.append(blend._replace(edge_reach=reach, edge_step=_EDGE_STEP * float(np.median(np.hstack(ranges)))))
+    winners = [torch.from_numpy(_winners(each))[None] for each in scores]
+
+    def score(trial: Blend) -> float:
+        moved = [
+            snapped(own, each.brightness, *trial[-2:])[0].numpy() for own, each in zip(winners, windows, strict=True)
+        ]
+        return mean_iou(_confusion(windows, moved, shares))
+
+    found = workers.map(score, trials)
+    print("EDGES", np.round(found, 3))
+    return [trial for trial, own in zip(trials, found, strict=True) if own >= max(found) - _STROKE_TOLERANCE][-1]
 
 
 def _with_areas(windows: Sequence[HeldOut], blend: Blend, is_dense: bool, workers: Workers) -> tuple[Blend, np.ndarray]:
     """The blend with offsets that give each class its share of the pixels, and with smoothing; and those shares."""
     random, kept = np.random.default_rng(0), [np.flatnonzero(each.labels != MASKED) for each in windows]
-    chance = _COUNTED_PIXELS / sum(map(len, kept))
+    chance = COUNTED_PIXELS / sum(map(len, kept))
     counted = [own[random.random(len(own)) < chance] for own in kept]
     if is_dense:
         counted = [own[each.labels.take(own) >= 0] for each, own in zip(windows, counted, strict=True)]
     evidence = _at(_scores(windows, blend, workers), counted)
-    shares = _class_shares(_SHARE_GAIN * evidence, labels := _labels_at(windows, counted))
+    is_guessed = windows[0].guessed is not None
+    labels = _labels_at([each._replace(labels=each.guessed) for each in windows] if is_guessed else windows, counted)
+    shares = class_shares(evidence, labels)
     sources = np.repeat([each.example for each in windows], list(map(len, counted)))
-    trust = _agreement(evidence, labels, sources) if is_dense else 1
-    blend = blend._replace(offsets=trust * (blend.offsets + _matching_offsets(evidence, shares)))
+    trust = agreement(evidence, labels, sources) if is_dense or is_guessed else 1
+    blend = blend._replace(offsets=trust * (blend.offsets + matching_offsets(evidence, shares)))
     if any(each.is_scored.any() for each in windows):
         blend = blend._replace(
             smoothing=_choose_smoothing(windows, _scores(windows, blend, workers), shares, is_dense, workers)
         )
     if blend.smoothing and is_dense:  # Smoothing takes from thin classes.
-        more = _matching_offsets(_at(_scores(windows, blend, workers), counted), shares)
+        more = matching_offsets(_at(_scores(windows, blend, workers), counted), shares)
         blend = blend._replace(offsets=blend.offsets + trust * more.clip(-1, 1) / 2)
+    if not is_dense and any(each.is_scored.any() for each in windows):
+        blend = _with_edges(windows, blend, shares, workers)
     return blend, shares
 
 
@@ -286,11 +273,11 @@ def calibrate(windows: Sequence[HeldOut], classes: int, are_textures: bool, work
     sample = _even_sample(windows, classes)
     truth = _labels_at(windows, sample)
     is_dense = sum((each.labels >= 0).sum() - _DENSE * (each.labels != MASKED).sum() for each in windows) > 0
-    blend, are_flat = _mix(windows, sample, are_textures, is_dense)
+    even, are_flat = _mix(windows, sample, are_textures, is_dense)
     if are_textures:
-        blend, shares = blend._replace(smoothing=0.0 if are_flat else FULL_SMOOTHING), np.full(classes, 1 / classes)
+        blend, shares = even._replace(smoothing=0.0 if are_flat else FULL_SMOOTHING), np.full(classes, 1 / classes)
     else:
-        blend, shares = _with_areas(windows, blend, is_dense, workers)
+        blend, shares = _with_areas(windows, even, is_dense, workers)
     knows_sizes = blend.smoothing == FULL_SMOOTHING or (is_dense and not are_textures)
     least = _min_regions(windows, classes, _LARGEST_MIN_REGION if knows_sizes else _MIN_REGION_FROM_STROKES)
     scores = _scores(windows, blend, workers)
@@ -308,4 +295,5 @@ def calibrate(windows: Sequence[HeldOut], classes: int, are_textures: bool, work
         shares = np.bincount(np.concatenate([each.labels[each.is_scored] for each in windows]), minlength=classes)
         shares = shares / max(shares.sum(), 1)
     worst, unsure = (_places(windows, found, heats) for heats in (misses, doubts))
-    return Calibration(blend, _confusion(windows, found, shares), worst, unsure, found)
+    even = blend._replace(offsets=even.offsets)
+    return Calibration(blend, even, _confusion(windows, found, shares), worst, unsure, found)

@@ -11,6 +11,7 @@ from texpipe.core.intensity import Profile
 from texpipe.core.tiling import Window, tiles
 from texpipe.io.store import under_prefix, with_prefix
 from texpipe.io.stored import State
+from texpipe.segmentation.edges import snapped
 from texpipe.segmentation.features import Features, Maps, padded
 from texpipe.segmentation.heads import Head
 from texpipe.segmentation.networks.base import Network, enlarge
@@ -45,6 +46,8 @@ class Blend(NamedTuple):
     sharpness: float = 1
     smoothing: float = 0
     min_region: int | np.ndarray = 0  # For all classes, or for each.
+    edge_reach: int = 0  # How far borders move onto edges that are at least `edge_step` high.
+    edge_step: float = 0
 
     def evidence(self, opinions: Sequence[torch.Tensor]) -> torch.Tensor:
         """Log probabilities (N, ...) from those of the experts, or of the first few."""
@@ -53,6 +56,12 @@ class Blend(NamedTuple):
         for opinion, weight in zip(opinions, weights.tolist(), strict=True):
             total = total.add(opinion.clamp(min=FLOOR), alpha=weight)
         return total.log_softmax(dim=0)
+
+    def cleaned(self, evidence: torch.Tensor, brightness: torch.Tensor, borders: Any = None) -> torch.Tensor:
+        """Scores (N, H, W), smoothed and moved onto edges. `borders` are the networks', if there are any."""
+        if borders is None:
+            borders = evidence.new_zeros([-(-side // CELL) for side in brightness.shape])
+        return snapped(smoothed(evidence, borders, self.smoothing), brightness, self.edge_reach, self.edge_step)
 
 
 def _tile_side(length: int, margin: int) -> int:
@@ -108,7 +117,7 @@ class Committee(NamedTuple):
         self, image: np.ndarray, mask: np.ndarray | None, smoothing: float, cache: FeatureCache | None = None
     ) -> Iterator[Part]:
         """Tile by tile, for an image (H, W, C)."""
-        device = str(self.heads[0].first.device)
+        device, blend = str(self.heads[0].first.device), self.blend._replace(smoothing=smoothing)
 
         def read(window: Window) -> torch.Tensor:
             return self.features.levels.standardise(image[window], None if mask is None else mask[window], device)
@@ -124,12 +133,12 @@ class Committee(NamedTuple):
             maps = cache.maps(self.features, inputs, own) if cache else self.features.maps(inputs, own)
             cells, _ = cells_of(maps, inner, None if mask is None else mask[window])
             opinions = [head.evidence(maps) for head in self.heads]
+            brightness, borders = self.features.brightness(maps), None
             del maps
-            borders = inputs.new_zeros([side // CELL for side in inputs.shape[1:]])
             if self.networks:
                 opinion, borders = network_opinion(self.networks, inputs)
                 opinions.append(opinion)
-            scores = smoothed(self.blend.evidence(opinions), borders, smoothing)[:, inner[0], inner[1]]
+            scores = blend.cleaned(blend.evidence(opinions), brightness, borders)[:, inner[0], inner[1]]
             is_strange = self.novelty.is_strange(cells) if self.novelty else np.zeros(0, bool)
             yield Part(place, (self.blend.sharpness * scores).softmax(dim=0), is_strange)
 

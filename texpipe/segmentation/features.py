@@ -26,18 +26,24 @@ _TOKEN_TILE, _TOKEN_MARGIN = 512, 64
 
 
 def _backbone(weights: Weights) -> Backbone:
-    """In 8 bits, as a model file holds it."""
-    kind = Dinov2 if "model_type" in weights.config else ResNet
-    return kind(kind(weights).weights.compact())
+    return (Dinov2 if "model_type" in weights.config else ResNet)(weights)
+
+
+def _needed(name: str) -> Backbone:
+    """In 8 bits, as a model file holds it. The last third of a transformer's blocks would add nothing."""
+    network = _backbone(Weights.load(name))
+    if isinstance(network, Dinov2):
+        network = network.shortened(-(-2 * network.depth // 3))
+    return _backbone(network.weights.compact())
 
 
 def load_backbones(setting: str | None) -> tuple[list[Backbone], str]:
     """The networks that a `backbone` setting names, and a line for the user if the default's are not at hand."""
     if setting != "auto":
         names = [] if setting is None or setting.lower() == "none" else setting.split(",")
-        return [_backbone(Weights.load(name.strip())) for name in names], ""
+        return [_needed(name.strip()) for name in names], ""
     try:
-        return [_backbone(Weights.load(name)) for name in (RESNET, DINOV2)], ""
+        return [_needed(name) for name in (RESNET, DINOV2)], ""
     except NotAtHand as error:
         return [], f"{error} The segmenter uses only its own features, which is usually less accurate."
 
@@ -121,6 +127,11 @@ class Features:
         colours = np.array([[1, 1, 1], [0.4, 0, -0.4], [-0.2, 0.4, -0.2]])[: components.shape[1]]
         return self._mixed(inputs, components @ colours)
 
+    def brightness(self, maps: Maps) -> torch.Tensor:
+        """The main component (H, W), smoothed over about a pixel."""
+        first = len(self.levels.centre)
+        return (maps[0][0, first] + maps[0][0, (first + self.tones) // 2]) / 2
+
     def token_tiles(self, shape: tuple[int, ...]) -> list[Tile]:
         """Each token depends on its whole window, so these lie on a grid of their own, whatever tiles are labelled."""
         return list(tiles(shape, _TOKEN_TILE, _TOKEN_MARGIN)) if self.transformers else []
@@ -136,14 +147,13 @@ class Features:
         )
 
     def tokens(self, inputs: torch.Tensor) -> Maps:
-        """The transformers' last tokens for one window (C, H, W)."""
+        """For one window (C, H, W), from the middle and the end of each transformer."""
         picture, maps = self._picture(padded(inputs)), []
         for network in self.transformers:
             size = [side // self.token_side * network.patch for side in picture.shape[2:]]
-            (last,) = network.maps(
-                functional.interpolate(picture, size, mode="bilinear", antialias=True), [network.depth]
-            )
-            maps.append(functional.layer_norm(last.permute(0, 2, 3, 1), last.shape[1:2]).permute(0, 3, 1, 2))
+            resized = functional.interpolate(picture, size, mode="bilinear", antialias=True)
+            for each in network.maps(resized, [-(-network.depth // 2), network.depth]):
+                maps.append(functional.layer_norm(each.permute(0, 2, 3, 1), each.shape[1:2]).permute(0, 3, 1, 2))
         return maps
 
     @torch.no_grad()

@@ -7,7 +7,8 @@ import numpy as np
 
 from texpipe.segmentation.calibration import calibrate, mean_iou
 from texpipe.segmentation.committee import Committee
-from texpipe.segmentation.head_fitting import HeadFitting, Heads
+from texpipe.segmentation.guessing import with_guesses
+from texpipe.segmentation.head_fitting import Clues, HeadFitting, Heads
 from texpipe.segmentation.held_out import HeldOut, check_heads, check_networks
 from texpipe.segmentation.lessons import Lessons
 from texpipe.segmentation.network_fitting import NetworkPlan, fit_networks
@@ -21,19 +22,16 @@ from texpipe.segmentation.workers import Workers
 _PATCHWORK_IOU = 0.85
 _STEPS_PER_NETWORK = (600, 375)  # Few long ones suit scenes, and many short ones patchworks.
 _MOST_NETWORKS = 8
-_STAND_IN_STEPS = 250  # Without pretrained features, even a fast fit needs a network to tell textures apart.
 
 
 def _network_budget(budget: Budget, steps: int | None, is_patchwork: bool, viewer: Viewer) -> tuple[int, int]:
     """How many networks, and the steps of each."""
-    count = (
-        int(np.clip(steps // _STEPS_PER_NETWORK[is_patchwork], 1, _MOST_NETWORKS))
-        if steps
-        else budget.networks[is_patchwork]
-    )
-    if count:
-        return count, (steps or budget.steps[is_patchwork]) // count
-    return (1, _STAND_IN_STEPS) if is_patchwork and not viewer.features.backbones and not viewer.keeps_all else (0, 0)
+    if steps:
+        count = int(np.clip(steps // _STEPS_PER_NETWORK[is_patchwork], 1, _MOST_NETWORKS))
+        return count, steps // count
+    if viewer.features.backbones or viewer.keeps_all:
+        return budget.networks[is_patchwork]
+    return budget.networks_without_weights[is_patchwork]
 
 
 def fit_committee(
@@ -42,12 +40,13 @@ def fit_committee(
     """`steps`, if given, replaces the budget's for the networks."""
     lessons = Lessons.of(viewer.examples, classes, budget.windows)
     are_textures = lessons.is_pasted
-    heads_share = 0.2 if _network_budget(budget, steps, are_textures, viewer)[0] else 1
+    has_second_round = lessons.is_sparse and budget.learns_between_strokes
+    heads_share = 0.4 if has_second_round or _network_budget(budget, steps, are_textures, viewer)[0] else 1
 
-    def fit_heads(share: float) -> tuple[Heads, list[HeldOut], list[Cells]]:
-        heads = HeadFitting(lessons, viewer, budget, workers).run(0.75 * share)
+    def fit_heads(share: float, clues: Clues | None = None) -> tuple[Heads, list[HeldOut], list[Cells]]:
+        heads = HeadFitting(lessons, viewer, budget, workers).run(0.8 * share, clues)
         check = partial(check_heads, viewer=viewer, split=lessons.split, experts=heads.by_expert)
-        results = workers.map(check, lessons.checked, 0.15 * share)
+        results = workers.map(check, lessons.checked, 0.1 * share)
         return heads, [held for held, _ in results], [cells for _, cells in results]
 
     heads, held, cells = fit_heads(heads_share)
@@ -56,14 +55,22 @@ def fit_committee(
     is_patchwork = are_textures or (
         result.blend.smoothing == FULL_SMOOTHING and mean_iou(result.confusion) > _PATCHWORK_IOU
     )
-    if is_patchwork and lessons.is_sparse and budget.networks[is_patchwork]:
+    count, length = _network_budget(budget, steps, is_patchwork, viewer)
+    if lessons.is_sparse and viewer.features.backbones and not (is_patchwork or steps):
+        count = 0  # On a scene's strokes, networks are so far behind pretrained features that they only do harm.
+    second_share = has_second_round * (1 - heads_share) * (0.4 if count else 1)
+    if has_second_round and is_patchwork:
         lessons = lessons.spread(result.predicted, budget.windows)
-        heads, held, _ = fit_heads(0)
-    plan, networks = NetworkPlan(*_network_budget(budget, steps, is_patchwork, viewer), is_patchwork, heads.clues), []
+        heads, held, _ = fit_heads(second_share)
+    elif has_second_round:
+        lessons = with_guesses(lessons, viewer, heads.by_expert, result.even, workers, 0.05 * second_share)
+        heads, held, _ = fit_heads(0.95 * second_share, heads.clues)
+    plan, networks = NetworkPlan(count, length, is_patchwork, heads.clues), []
     if plan.networks:
-        networks = fit_networks(plan, lessons, viewer, checkpoint, workers, 0.95 * (1 - heads_share))
+        networks = fit_networks(plan, lessons, viewer, checkpoint, workers, 0.95 * (1 - heads_share - second_share))
         jobs = list(zip(lessons.checked, held, strict=True))
         held = workers.map(lambda job: check_networks(*job, viewer, dict(reversed(networks))), jobs)
+    if networks or has_second_round:
         result = calibrate(held, classes, are_textures, workers)
     # New images will show whole textures side by side, as the mosaics do.
     (novelty,) = workers.map(

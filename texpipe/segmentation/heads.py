@@ -74,7 +74,10 @@ def _doubled(maps: torch.Tensor) -> torch.Tensor:
 
 
 class Table:
-    """Features (N, D) of labelled pixels, standardised. `depths` are the channels of the maps that they came from."""
+    """Features (N, D) of labelled pixels, standardised. `depths` are the channels of the maps that they came from.
+
+    `classes` are (N,), or (heads, N) if each head has its own.
+    """
 
     def __init__(self, values: torch.Tensor, classes: torch.Tensor, depths: Sequence[int]) -> None:
         self.classes, self.depths = classes, list(depths)
@@ -132,7 +135,7 @@ class HeadGroup:
             advance()
             batch = values.index_select(0, chosen).add_(jitter[step * 37 % _BATCH :][:_BATCH])
             batch.mul_(kept[step * 101 % _BATCH :][:_BATCH])
-            gradients = self._gradients(batch, self.table.classes[chosen], self.is_shown[:, chosen] / _BATCH)
+            gradients = self._gradients(batch, self.table.classes[..., chosen], self.is_shown[:, chosen] / _BATCH)
             optimiser.step(gradients, recipe.rate * rate_factor((step - 1) / steps, "one_cycle"))
 
     def predictions(self, rows: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The experts' opinions of labels that they never learned."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -25,6 +25,8 @@ class HeldOut(NamedTuple):
     opinions: list[torch.Tensor]  # Log probabilities (N, h, w), by expert.
     has_networks: np.ndarray  # Where the last opinion holds, since not every fold has a network.
     borders: torch.Tensor
+    brightness: torch.Tensor
+    guessed: Any = None  # The labels with guesses between them, if the heads learned from such.
 
     def evidence(self, blend: Blend) -> torch.Tensor:
         if len(self.opinions) == HEADS or self.has_networks.all():
@@ -48,9 +50,11 @@ def check_heads(
     is_scored = (window.labels >= 0) & (window.folds != NEVER) & split.is_clear[window.example][place]
     corner = (example.corner[0] + place[0].start, example.corner[1] + place[1].start)
     borders = torch.zeros([-(-side // CELL) for side in folds.shape])
+    brightness = viewer.features.brightness(maps)[inner].cpu()
     cells, places = cells_of(maps, inner, example.kept(around))
+    guessed, has_networks = None if window.guesses is None else window.guesses[-1], np.zeros(folds.shape, bool)
     return (
-        HeldOut(window.example, corner, window.labels, is_scored, opinions, np.zeros(folds.shape, bool), borders),
+        HeldOut(window.example, corner, window.labels, is_scored, opinions, has_networks, borders, brightness, guessed),
         Cells(window.example, cells, places + [each.start // STRIDE for each in around]),
     )
 

@@ -16,10 +16,8 @@ from texpipe.segmentation.examples import MASKED, UNLABELLED, Example
 from texpipe.segmentation.features import Features, Maps, values_at
 from texpipe.segmentation.heads import Head, HeadGroup, Recipe, Table
 from texpipe.segmentation.levels import Levels
-from texpipe.segmentation.networks.energy import CELL
 from texpipe.segmentation.refinement import refine_in_tiles
 from texpipe.segmentation.segmenter import TextureSegmenter
-from texpipe.segmentation.smoothing import smoothed
 from texpipe.segmentation.validation import Validation
 from texpipe.segmentation.views import FeatureCache
 from texpipe.segmentation.workers import Workers
@@ -166,8 +164,7 @@ class LiveSegmenter:
         def probabilities(_: object = None) -> np.ndarray:
             maps, blend = self._maps(image, use), preview.blend
             evidence = blend.evidence([head.evidence(maps) for head in preview.heads])
-            borders = evidence.new_zeros([side // CELL for side in evidence.shape[1:]])
-            scores = smoothed(evidence, borders, blend.smoothing)[:, inner[0], inner[1]]
+            scores = blend.cleaned(evidence, self._features.brightness(maps))[:, inner[0], inner[1]]
             return (blend.sharpness * scores).softmax(dim=0).cpu().numpy()
 
         shares = Workers().map(probabilities, [None])[0] if use == "search" else probabilities()

@@ -45,6 +45,7 @@ class NetworkPlan(NamedTuple):
     def variation(self, member: int) -> Variation:
         bounds = PATCHWORKS[member % len(PATCHWORKS)] if self.is_patchwork else SCENE
         bounds = bounds.upright() if self.clues.direction else bounds
+        bounds = bounds._replace(zoom=0) if self.clues.size else bounds
         return bounds.in_steady_light() if self.clues.light or self.clues.levels else bounds
 
 

@@ -28,6 +28,7 @@ class Schedule(Settings):
 
 
 Effort = Literal["fast", "standard", "best"]
+Networks = tuple[int, int]  # How many, and the steps of each.
 
 
 class Budget(NamedTuple):
@@ -38,17 +39,41 @@ class Budget(NamedTuple):
     viewed: int  # The area of all views, in windows of 256 x 256, as far as two views of each allow.
     head_steps: int
     head_width: int
-    networks: tuple[int, int]
-    steps: tuple[int, int]  # Of all networks together.
+    learns_between_strokes: bool
+    networks: tuple[Networks, Networks]
+    networks_without_weights: tuple[Networks, Networks]
 
 
 BUDGETS = {
-    "fast": Budget(views=4, windows=64, viewed=48, head_steps=200, head_width=32, networks=(0, 0), steps=(0, 0)),
+    "fast": Budget(
+        views=4,
+        windows=64,
+        viewed=48,
+        head_steps=200,
+        head_width=32,
+        learns_between_strokes=False,
+        networks=((0, 0), (0, 0)),
+        networks_without_weights=((0, 0), (1, 250)),
+    ),
     "standard": Budget(
-        views=8, windows=96, viewed=128, head_steps=700, head_width=48, networks=(2, 4), steps=(900, 1100)
+        views=12,
+        windows=96,
+        viewed=192,
+        head_steps=700,
+        head_width=48,
+        learns_between_strokes=True,
+        networks=((1, 400), (4, 240)),
+        networks_without_weights=((2, 400), (4, 275)),
     ),
     "best": Budget(
-        views=8, windows=256, viewed=320, head_steps=1200, head_width=64, networks=(4, 8), steps=(4800, 3600)
+        views=12,
+        windows=256,
+        viewed=480,
+        head_steps=1200,
+        head_width=64,
+        learns_between_strokes=True,
+        networks=((4, 1200), (8, 450)),
+        networks_without_weights=((4, 1200), (8, 450)),
     ),
 }
 

@@ -10,7 +10,7 @@ from texpipe.segmentation.potts import potts_beliefs
 
 FULL_SMOOTHING = 16.0  # From this price of a border on, a region's class overrules every pixel inside it.
 LEAST_EVIDENCE = -6  # One cell can count only so much against a class.
-_BORDER_DISCOUNT = 4  # A border that the networks are sure of is cheaper by e to this power.
+_BORDER_DISCOUNT = 8  # A border that the networks are sure of is cheaper by e to this power.
 _SLACK = 0.8  # How far, in cells, the finer scores may move a border.
 
 

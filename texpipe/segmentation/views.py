@@ -1,4 +1,4 @@
-"""The windows of the examples that the heads learn from, each seen turned and relit in several ways."""
+"""The windows of the examples that the heads learn from, each seen turned, zoomed and relit in several ways."""
 
 import hashlib
 from collections import OrderedDict
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from scipy import ndimage
+from torch.nn import functional
 
 from texpipe.core.tiling import Tile, tiles
 from texpipe.segmentation.examples import Example
@@ -21,6 +22,7 @@ from texpipe.segmentation.mosaics import Piece, refocused, render_mosaic, turn
 
 SIDE, _LARGE_SIDE, _LARGE_WINDOWS = 256, 512, 6
 MOSAIC_SIDE, _TILT, _ZOOM = 320, 0.15, 0.35
+_VIEW_ZOOMS = (0.15, 0.35)  # Logarithms.
 _BLUR, _SHARPENING = 0.9, 1.0
 _CODES = FOLDS + 1  # A pixel's class and fold travel through a mosaic as one number.
 _CONTRAST, _BRIGHTNESS, _CAST = 0.25, 0.3, 0.08  # Bounds: a logarithm, standard deviations, and a share.
@@ -34,6 +36,7 @@ class Window(NamedTuple):
     labels: np.ndarray
     folds: np.ndarray
     counts: np.ndarray
+    guesses: np.ndarray | None = None  # (folds + 1, h, w): labels for every pixel, guessed without each fold.
 
     def folds_near(self) -> np.ndarray:
         """For each pixel, the fold of the nearest label that can be held out."""
@@ -47,7 +50,8 @@ class Window(NamedTuple):
 class View(NamedTuple):
     flips: tuple[int, ...] = ()  # Axes, counted from the end.
     is_transposed: bool = False
-    is_relit: bool = False
+    light: float = 0  # How far contrast and brightness may change, in units of their usual bounds.
+    zoom: int = 0  # Out (-1) or in (1).
 
     @property
     def is_turned(self) -> bool:
@@ -57,13 +61,17 @@ class View(NamedTuple):
 
 VIEWS = (
     View(),
-    View(flips=(-1,), is_transposed=True, is_relit=True),
-    View(flips=(-1, -2), is_relit=True),
-    View(flips=(-2,), is_transposed=True),
-    View(flips=(-1,), is_relit=True),
-    View(is_transposed=True, is_relit=True),
-    View(is_relit=True),
+    View(flips=(-1,), is_transposed=True, light=1, zoom=-1),
+    View(flips=(-1, -2), light=1),
+    View(flips=(-2,), is_transposed=True, zoom=1),
+    View(flips=(-1,), light=2.5),
+    View(zoom=-1),
     View(flips=(-2,)),
+    View(flips=(-1, -2), light=1, zoom=1),
+    View(is_transposed=True, light=2.5),
+    View(flips=(-1, -2), is_transposed=True, zoom=-1),
+    View(light=2.5),
+    View(flips=(-1,), light=1, zoom=1),
 )
 
 
@@ -145,10 +153,11 @@ class Viewer(NamedTuple):
     def maps(self, inputs: torch.Tensor, is_kept: bool = True) -> Maps:
         return self.cache.maps(self.features, inputs) if is_kept else self.features.maps(inputs)
 
-    def _relit(self, inputs: torch.Tensor, random: np.random.Generator) -> torch.Tensor:
-        contrast, brightness, *cast = random.uniform(-1, 1, 2 + len(inputs)).tolist()
+    def _relit(self, inputs: torch.Tensor, light: float, random: np.random.Generator) -> torch.Tensor:
+        contrast, brightness = random.uniform(-light, light, 2).tolist()
+        cast = random.uniform(-1, 1, len(inputs))
         inputs = refocused(inputs, _BLUR, _SHARPENING, random)
-        inputs = self.features.levels.recolour(inputs, 1 + _CAST * (cast - np.mean(cast)))
+        inputs = self.features.levels.recolour(inputs, 1 + _CAST * (cast - cast.mean()))
         return (
             inputs.lerp(inputs.mean(dim=(1, 2), keepdim=True), 1 - np.exp(_CONTRAST * contrast))
             + _BRIGHTNESS * brightness
@@ -166,8 +175,8 @@ class Viewer(NamedTuple):
             )
             codes = inputs.new_tensor(window.labels.astype(int) * _CODES + window.folds - NEVER)
             row, column = random.uniform(-1, 1, 2)
-            if view.is_relit:
-                inputs = self._relit(inputs, random)
+            if view.light:
+                inputs = self._relit(inputs, view.light, random)
             pieces.append(Piece(inputs, codes, warp, row, column))
         pixels, codes = render_mosaic(pieces, curved_mask(MOSAIC_SIDE, len(pieces), random))
         labels, folds = np.divmod(codes.cpu().numpy(), _CODES)
@@ -177,11 +186,14 @@ class Viewer(NamedTuple):
         """The maps of view `number` of a window, and where pixels (2, n) of its place lie in them."""
         view, inputs = VIEWS[number], self.inputs(window)
         places = places + np.array([[each.start] for each in window.tile.inner])
-        if view.is_relit:
-            random = np.random.default_rng(
-                [self.seed, window.example, *(each.start for each in window.tile.place), number]
-            )
-            inputs = self._relit(inputs, random)
+        random = np.random.default_rng([self.seed, window.example, *(each.start for each in window.tile.place), number])
+        if view.light:
+            inputs = self._relit(inputs, view.light, random)
+        if view.zoom:
+            before = np.array(inputs.shape[1:])
+            after = np.rint(before * np.exp(view.zoom * random.uniform(*_VIEW_ZOOMS))).astype(int)
+            inputs = functional.interpolate(inputs[None], after.tolist(), mode="bicubic", antialias=True)[0]
+            places = (places + 0.5) * (after / before)[:, None] - 0.5
         for axis in view.flips:
             inputs, places[axis] = inputs.flip(axis), inputs.shape[axis] - 1 - places[axis]
         if view.is_transposed:
