@@ -2,37 +2,37 @@
 channels:
   - conda-forge
 dependencies:
-  - python=3.11
+  - python=3.14
   - pip
   - pip:
-      - affine>=3
-      - beautifulsoup4>=4.13
-      - filelock>=3.16
-      - h5py>=3.12
-      - huggingface-hub>=1.0
-      - imagecodecs>=2026.3
+      - affine>=3.0
+      - beautifulsoup4>=4.15
+      - filelock>=4.7
+      - h5py>=3.16
+      - huggingface-hub>=2.10
+      - imagecodecs>=2027.1
       - jinja2>=3.1
-      - lazy-loader>=0.4
-      - matplotlib>=3.9
-      - numba>=0.61
-      - numpy>=2.0
+      - lazy-loader>=0.6
+      - matplotlib>=3.11
+      - numba>=0.68
+      - numpy>=2.5
       - openpyxl>=3.1
-      - pandas>=2.2
-      - pillow>=11
-      - platformdirs>=4
-      - pooch>=1.8
-      - psutil>=5.9
-      - pydantic>=2.9
-      - pyyaml>=6
-      - rich>=13
-      - safetensors>=0.5
-      - scikit-image>=0.25
-      - scikit-learn>=1.9.1
-      - scipy>=1.14
-      - threadpoolctl>=3.5
-      - tifffile>=2026.3
-      - torch==2.13.0
-      - pycocotools>=2.0.8
-      - rasterio>=1.4
-      - roifile>=2025.2
-      - zarr>=3.1.3
+      - pandas>=3.1
+      - pillow>=13.1
+      - platformdirs>=4.16
+      - pooch>=1.9
+      - psutil>=7.2
+      - pydantic>=2.12
+      - pyyaml>=6.0
+      - rich>=15.0
+      - safetensors>=0.8
+      - scikit-image>=0.26
+      - scikit-learn>=1.10
+      - scipy>=1.18
+      - threadpoolctl>=3.8
+      - tifffile>=2027.1
+      - torch==2.16.0
+      - pycocotools>=2.0
+      - rasterio>=1.5
+      - roifile>=2027.1
+      - zarr>=3.5

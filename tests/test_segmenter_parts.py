@@ -86,14 +86,16 @@ def test_the_heads_gradients_are_those_of_autograd():
         np.testing.assert_allclose(one, other, atol=1e-5)
 
 
-@pytest.mark.parametrize("view", [number for number, view in enumerate(VIEWS) if not view.is_relit])
+@pytest.mark.parametrize("view", [number for number, view in enumerate(VIEWS) if not view.light])
 def test_labels_turn_with_their_pixels(view):
-    examples, split, levels = prepared([GRAVEL[:300, :410]] * 2, [0, 1])
+    examples, split, levels = prepared(
+        [smooth := ndimage.gaussian_filter(GRAVEL[:300, :410] / 255, (5, 5, 0))] * 2, [0, 1]
+    )
     viewer = Viewer(examples, Features(levels, []), FeatureCache(), "cpu", 0, False)
     window, places = choose_windows(examples, split, 9)[-1], np.array([[0, 5, 40], [3, 100, 17]])
     maps, moved = viewer.turned(window, view, places, False)
-    expected = (GRAVEL[window.tile.place][*places] - levels.centre) / levels.spread
-    np.testing.assert_allclose(maps[0][0, 0][*moved], expected[:, 0], atol=0.01)
+    expected = (smooth[window.tile.place][*places] - levels.centre) / levels.spread
+    np.testing.assert_allclose(values_at(maps, *torch.tensor(moved.copy()).float())[:, 0], expected[:, 0], atol=0.02)
 
 
 def test_many_examples_are_covered_by_few_windows():

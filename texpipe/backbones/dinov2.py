@@ -51,7 +51,7 @@ class Dinov2:
         self.width: int = weights.config["hidden_size"]
         self.depth: int = weights.config["num_hidden_layers"]
 
-    def shortened(self, depth: int) -> "Dinov2":
+    def shortened(self, depth: int) -> Dinov2:
         """With only its first blocks."""
         return Dinov2(replace(self.weights, config=self.weights.config | {"num_hidden_layers": depth}))
 

@@ -82,7 +82,7 @@ class Weights:
     revision: str
     config: dict[str, Any]
     stored: dict[str, np.ndarray]  # float32, or int8 beside a scale for each output.
-    _on_device: dict[str, dict[str, "torch.Tensor"]] = field(default_factory=dict, init=False)
+    _on_device: dict[str, dict[str, torch.Tensor]] = field(default_factory=dict, init=False)
 
     def __repr__(self) -> str:
         return f"Weights({self.name}@{self.revision})"
@@ -129,7 +129,7 @@ class Weights:
                 stored[key], stored[key + _SCALES] = np.rint(value / scales).astype(np.int8), scales
         return type(self)(self.name, self.revision, self.config, stored)
 
-    def tensors(self, device: str) -> dict[str, "torch.Tensor"]:
+    def tensors(self, device: str) -> dict[str, torch.Tensor]:
         """As float32 on a device, made once."""
         import torch
 

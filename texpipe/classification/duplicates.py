@@ -137,7 +137,9 @@ def find_sources(
     for members in (np.flatnonzero(classes == each) for each in np.unique(classes)):
         copies = [_links(members, digests[members])]
         for part in np.array_split(members, -(-len(members) // MAX_COMPARED)):
-            copies.append(_links(part, _look_alikes(np.array([likenesses[index].thumbnail for index in part]))))
+            copies.append(
+                _links(part, _look_alikes(np.array([likenesses[index].thumbnail for index in part.tolist()])))
+            )
         originals = np.unique(_links(members, _components(len(classes), *np.hstack(copies))[members])[1])
         roots, repeats[originals] = photographs([likenesses[index].landmarks for index in originals])
         links += [*copies, _links(originals, roots)]

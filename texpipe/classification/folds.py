@@ -31,7 +31,7 @@ class Pieces(NamedTuple):
     strips: np.ndarray  # Which band of its image it lies in.
     zooms: np.ndarray  # Which magnification of its image it shows.
 
-    def take(self, rows: np.ndarray) -> "Pieces":
+    def take(self, rows: np.ndarray) -> Pieces:
         return Pieces(*(field[rows] for field in self))
 
     def in_lone_source(self) -> np.ndarray:

@@ -8,14 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
 from itertools import islice
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from texpipe.core.errors import InputError
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 DEVICE_PATTERN = r"^(auto|cpu|cuda(:\d+)?)$"
 
@@ -80,7 +76,9 @@ def thread_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def thread_map(function: Callable[[Item], Result], items: Sequence[Item], threads: int | None = None) -> list[Result]:
+def thread_map[Item, Result](
+    function: Callable[[Item], Result], items: Sequence[Item], threads: int | None = None
+) -> list[Result]:
     """`map` over threads, for work that releases the GIL."""
     threads = threads or thread_count()
     if min(threads, len(items)) <= 1:
@@ -100,7 +98,7 @@ def single_blas_thread() -> AbstractContextManager[object]:
     return _thread_pools().limit(limits=1, user_api="blas")
 
 
-def prefetch(items: Iterator[Item]) -> Iterator[Item]:
+def prefetch[Item](items: Iterator[Item]) -> Iterator[Item]:
     """Produce each item in a thread while the caller works on the one before, so that a GPU need not wait."""
     with ThreadPoolExecutor(1) as pool:
         upcoming = pool.submit(lambda: list(islice(items, 1)))

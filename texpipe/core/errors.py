@@ -2,9 +2,6 @@
 
 import errno
 from collections.abc import Callable, Sequence
-from typing import TypeVar
-
-Result = TypeVar("Result")
 
 
 class InputError(ValueError):
@@ -24,7 +21,7 @@ def refuse(problems: Sequence[str]) -> None:
         raise error
 
 
-def collect(problems: list[str], function: Callable[..., Result], *arguments: object) -> Result | None:
+def collect[Result](problems: list[str], function: Callable[..., Result], *arguments: object) -> Result | None:
     """Call `function`, and note its complaint instead of stopping at it."""
     try:
         return function(*arguments)

@@ -67,11 +67,11 @@ class Descriptor(TransformerMixin, BaseEstimator):
         params = self.get_params().items()
         return {name: str(value) if isinstance(value, Path) else value for name, value in params if name != "device"}
 
-    def available(self) -> tuple["Descriptor", str]:
+    def available(self) -> tuple[Descriptor, str]:
         """Itself; or, if it lacks weights that it can do without, a stand-in and one line that says so."""
         return self, ""
 
-    def suited(self, examples: Examples) -> "Descriptor":
+    def suited(self, examples: Examples) -> Descriptor:
         """With whatever its settings leave open decided."""
         return self
 
@@ -110,7 +110,7 @@ class Descriptor(TransformerMixin, BaseEstimator):
         """`transform` for checked images (H, W, C). It gives an array, whatever scikit-learn is set to give."""
         if len(channels := {image.shape[2] for image in images}) > 1:
             raise InputError(f"The images have different channel counts, {sorted(channels)}. Convert them to one.")
-        features = self._describe([*map(without_noise, images, masks)], masks)
+        features = self._describe([*map(without_noise, images, masks, strict=True)], masks)
         self._feature_count = features.shape[1]
         return features
 

@@ -206,7 +206,7 @@ class DefectDetector(StoredModel, BaseEstimator):
             heat *= weights[tile.window]
             cells[tile.place] = heat[tile.inner]
             if heat.max() > highest:
-                highest, row = heat.max(), maps.row_at(int(heat.argmax()))
+                highest, row = float(heat.max()), maps.row_at(int(heat.argmax()))
         return _Scored(cells, row)
 
     def _above_threshold(self, view: View) -> _Scored:

@@ -17,7 +17,7 @@ def _imagej(file: Any, page: Any) -> PixelSize | None:
     units = [re.sub(r"\\u([0-9A-Fa-f]{4})", lambda match: chr(int(match[1], 16)), unit) for unit in units]
     # ImageJ leaves out a spacing of exactly 1, but so do programs that don't know it.
     sides = [*(1 / each if each else None for each in page.resolution), stated.get("spacing")]
-    return PixelSize.from_metres(*map(_metres, sides, units))
+    return PixelSize.from_metres(*map(_metres, sides, units, strict=False))
 
 
 def _ome(file: Any, index: int) -> PixelSize | None:

@@ -19,7 +19,7 @@ class Place(NamedTuple):
     tags: list[tuple[Any, ...]]  # As the file has them, for writing results with.
 
     @classmethod
-    def of(cls, path: Path, page: Any) -> "Place | None":
+    def of(cls, path: Path, page: Any) -> Place | None:
         tags = [(tag.code, tag.dtype, tag.count, tag.value, True) for tag in page.tags if tag.code in GEO_TAGS]
         if not any(code in GEO_TAGS[:3] for code, *_ in tags):
             return None
@@ -28,7 +28,7 @@ class Place(NamedTuple):
         with rasterio.open(path.absolute(), driver="GTiff") as file:
             return cls(file.crs, file.transform, tags)
 
-    def coincides(self, other: "Place", shape: tuple[int, ...]) -> bool:
+    def coincides(self, other: Place, shape: tuple[int, ...]) -> bool:
         """To half a pixel, for images of this shape."""
         corners = np.array([[0, shape[1], 0], [0, 0, shape[0]]])
         is_near = np.abs((~self.transform @ other.transform) @ tuple(corners) - corners).max() <= 0.5

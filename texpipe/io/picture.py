@@ -26,7 +26,7 @@ class Picture(NamedTuple):
     def opaque(self) -> np.ndarray | None:
         return None if self.alpha is None or self.alpha.all() else self.alpha > 0
 
-    def map(self, change: Callable[[np.ndarray], np.ndarray]) -> "Picture":
+    def map(self, change: Callable[[np.ndarray], np.ndarray]) -> Picture:
         """With each array of pixels changed alike."""
         pixels, alpha, stored = (None if each is None else change(each) for each in self[:3])
         return self._replace(pixels=pixels, alpha=alpha, stored=stored)  # type: ignore[arg-type]

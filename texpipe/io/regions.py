@@ -26,7 +26,7 @@ class Region(NamedTuple):
     image: np.ndarray  # (H, W, C)
     mask: np.ndarray | None  # (H, W), or None if all of it counts.
 
-    def zoomed(self, zoom: Zoom) -> "Region":
+    def zoomed(self, zoom: Zoom) -> Region:
         if zoom == (1, 1):
             return self
         height, width = (max(1, round(side * factor)) for side, factor in zip(self.image.shape, zoom, strict=False))

@@ -118,7 +118,7 @@ def damaged(path: PathLike, cause: object) -> InputError:
 def _naming_damage(path: PathLike) -> Iterator[None]:
     try:
         yield
-    except (InputError, PermissionError, MemoryError):
+    except InputError, PermissionError, MemoryError:
         raise
     except Exception as error:  # What h5py raises depends on which byte is wrong.
         raise damaged(path, error) from error

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,8 +14,6 @@ from texpipe.jobs.config import JobConfig
 from texpipe.jobs.inputs import Digests, inspect, shards
 from texpipe.jobs.runner import Outline
 from texpipe.jobs.steps import Needs, Workspace, is_done
-
-Found = TypeVar("Found")
 
 
 class Model(NamedTuple):
@@ -50,7 +48,7 @@ class Application:
         self.folders = [folder for _, _, folder in images]
         self.outline = Outline(model.key, {folder: digests[sample.path] for sample, _, folder in images})
 
-    def inspect(self, look: Callable[[Sample], Found], problems: list[str]) -> list[Found]:
+    def inspect[Found](self, look: Callable[[Sample], Found], problems: list[str]) -> list[Found]:
         """Of the pending images. Raises if there are any problems."""
         found = [each for _, each in inspect([sample for sample, _, _ in self.pending], look, problems)]
         refuse(problems)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -20,8 +19,6 @@ from texpipe.io.maps import Mask
 from texpipe.io.pairing import companions
 from texpipe.io.regions import Scan, Treatment, common_size
 from texpipe.io.source import WHOLE
-
-Result = TypeVar("Result")
 
 _MAX_READERS = 4  # Bounds memory where images are huge and cores many.
 _SHARD_IMAGES = 600
@@ -112,7 +109,7 @@ def shared_mask(samples: Sequence[Sample]) -> np.ndarray | None:
     return None if frame.is_large or frame.stack else Mask(samples[0].mask, frame).kept(0, WHOLE)
 
 
-def inspect(
+def inspect[Result](
     samples: Sequence[Sample], look: Callable[[Sample], Result], problems: list[str]
 ) -> list[tuple[Sample, Result]]:
     """What `look` makes of each sample that it does not refuse."""

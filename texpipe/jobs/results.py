@@ -24,7 +24,7 @@ class Result:
     summary: list[str]  # What the command prints.
     scratch: object = field(default=None, repr=False)  # Keeps a temporary folder for as long as the result lives.
 
-    def _table(self, name: str) -> "DataFrame | None":
+    def _table(self, name: str) -> DataFrame | None:
         path = self.folder / f"{name}.csv"
         return read_table(path) if path.exists() else None
 
@@ -51,7 +51,7 @@ class ModelResult(Result):
 
 class Classification(ModelResult):
     @cached_property
-    def predictions(self) -> "DataFrame":
+    def predictions(self) -> DataFrame:
         return read_table(self.folder / "predictions.csv")
 
     @cached_property
@@ -66,27 +66,27 @@ class Classification(ModelResult):
 
 class Segmentation(ModelResult):
     @cached_property
-    def areas(self) -> "DataFrame":
+    def areas(self) -> DataFrame:
         return read_table(self.folder / "areas.csv")
 
     @cached_property
-    def classes(self) -> "DataFrame":
+    def classes(self) -> DataFrame:
         return read_table(self.folder / "classes.csv")
 
     @cached_property
-    def validation(self) -> "DataFrame | None":
+    def validation(self) -> DataFrame | None:
         return self._table("validation")
 
     @cached_property
-    def scores(self) -> "DataFrame | None":
+    def scores(self) -> DataFrame | None:
         return self._table("scores")
 
     @cached_property
-    def class_scores(self) -> "DataFrame | None":
+    def class_scores(self) -> DataFrame | None:
         return self._table("class_scores")
 
     @cached_property
-    def objects(self) -> "DataFrame | None":
+    def objects(self) -> DataFrame | None:
         return self._table("objects")
 
     def labels(self, image: int = 0) -> np.ndarray:
@@ -96,15 +96,15 @@ class Segmentation(ModelResult):
 
 class Defects(ModelResult):
     @cached_property
-    def defects(self) -> "DataFrame":
+    def defects(self) -> DataFrame:
         return read_table(self.folder / "defects.csv")
 
     @cached_property
-    def flaws(self) -> "DataFrame":
+    def flaws(self) -> DataFrame:
         return read_table(self.folder / "flaws.csv")
 
     @cached_property
-    def good(self) -> "DataFrame | None":
+    def good(self) -> DataFrame | None:
         return self._table("good")
 
     @cached_property
@@ -118,7 +118,7 @@ class Features(Result):
         return load_features(self.folder / "features.h5")[0]["features"]
 
     @cached_property
-    def table(self) -> "DataFrame":
+    def table(self) -> DataFrame:
         return read_table(self.folder / "features.csv")
 
     def _repr_html_(self) -> str:

@@ -7,15 +7,13 @@ import shutil
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, validate_call
 from pydantic_core import to_jsonable_python
 
 from texpipe.core.progress import progress_bar
 from texpipe.io.store import damaged, read_json, write_json
-
-Record = TypeVar("Record")
 
 DONE = "done.json"
 PRODUCTS = "out"  # What a step writes into this subfolder is published.
@@ -83,7 +81,7 @@ def finish(folder: Path, record: Any) -> None:
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
-def record_of(folder: Path, kind: type[Record]) -> Record:
+def record_of[Record](folder: Path, kind: type[Record]) -> Record:
     content = read_json(folder / DONE)
     try:
         return _adapter(kind).validate_python(content)

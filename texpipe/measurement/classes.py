@@ -69,7 +69,7 @@ def accuracy_metrics(
                 "name": name,
                 "count": count,
                 "recall": hit / count,
-                "precision": hit / max(claim, 1),
+                "precision": hit / max(int(claim), 1),
                 "f1": 2 * hit / (count + claim),
             }
             for name, count, hit, claim in zip(names, support, hits, claims, strict=True)

@@ -33,7 +33,7 @@ _PAUSE_SECONDS, _STROKE_SECONDS = 0.8, 6
 
 
 class Published(NamedTuple):
-    preview: "Preview"
+    preview: Preview
     version: int
     revision: int  # Of the strokes that it has learned. -1 if it has yet to see some.
     is_settled: bool
@@ -71,7 +71,7 @@ class Learner:
             thread.join()
 
     @property
-    def live(self) -> "LiveSegmenter":
+    def live(self) -> LiveSegmenter:
         if self._live is None:
             from texpipe.segmentation.live import LiveSegmenter
 
@@ -116,7 +116,7 @@ class Learner:
             self.problem = f"The preview failed ({error!r}). Strokes are still saved."
         self.changes.announce()
 
-    def _publish(self, preview: "Preview", revision: int, is_settled: bool) -> None:
+    def _publish(self, preview: Preview, revision: int, is_settled: bool) -> None:
         with self._publishing:
             if is_settled and revision != self.project.revision:
                 raise CancelledError
@@ -197,7 +197,7 @@ class Learner:
             self._settled = -1
             self.changes.wait(lambda: self.project.revision != revision, _STROKE_SECONDS)
 
-    def _settle(self, revision: int, check: Callable[..., None]) -> "Preview":
+    def _settle(self, revision: int, check: Callable[..., None]) -> Preview:
         blocks: dict[tuple[int, ...], list[Spot]] = defaultdict(list)
         for spot in sorted(self._shown.copy()):
             blocks[*spot[:2], spot.row // _BLOCK, spot.column // _BLOCK].append(spot)
@@ -224,7 +224,7 @@ class Learner:
         self._publish(preview, revision, True)
         return preview
 
-    def _search(self, preview: "Preview", revision: int, check: Callable[[], None]) -> None:
+    def _search(self, preview: Preview, revision: int, check: Callable[[], None]) -> None:
         """The tiles that promised most last time go first, so that good places are known early."""
         # Tiles that a search cut short never reached come before those that it passed over.
         spread, painted = self._spread(MOST_TILES), self.project.painted()

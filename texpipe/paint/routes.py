@@ -156,7 +156,7 @@ def _route(api: Api, name: str) -> Route:
         try:
             arguments = await request.json() if is_write else dict(request.query_params)
             arguments = {key: value for key, value in arguments.items() if key != "token"}
-        except (ValueError, AttributeError, RecursionError):
+        except ValueError, AttributeError, RecursionError:
             return PlainTextResponse("The request is no JSON object.", 400)
         try:
             result = await run_in_threadpool(lambda: call(**arguments))

@@ -10,7 +10,7 @@ from skimage.measure import label
 
 from texpipe.core.tiling import tiles
 from texpipe.segmentation.committee import FLOOR, HEADS, Blend
-from texpipe.segmentation.edges import local_range, snapped
+from texpipe.segmentation.edges import edge_steps, snapped
 from texpipe.segmentation.examples import MASKED, UNLABELLED
 from texpipe.segmentation.held_out import HeldOut
 from texpipe.segmentation.shares import COUNTED_PIXELS, agreement, class_shares, matching_offsets, softmax
@@ -27,8 +27,7 @@ _FLAT_SKILL = 0.995
 _LEANS = ((0, 0.25, 0.3, 0.6), (0, 0.3, 0.3, 0.1))  # The weights that the tones and the fine head then get first.
 _DENSE = 0.8  # From this share labelled on, the labels themselves tell the classes' shares and sizes.
 _PRICES = (0.0, 2.0, 6.0, FULL_SMOOTHING)
-_STROKE_TOLERANCE = 0.002  # Of mean IoU.
-_EDGE_REACHES, _EDGE_STEP = (1, 2), 2.5  # Pixels; and the height of an edge, in medians of the local range.
+_EDGE_LOSS = 0.15  # Of a class's held-out recall.
 _SURE, _SURE_LOSS = 0.9, 0.04
 _LARGEST_MIN_REGION, _MIN_REGION_FROM_STROKES = 100, 4
 _PLACE_SIDE, _PLACES = 128, 4
@@ -150,7 +149,7 @@ def _choose_smoothing(
         lost = np.bincount(before[before != after], minlength=classes) / np.bincount(before, minlength=classes).clip(1)
         score = mean_iou(_confusion(windows, found[start : start + len(windows)], shares))
         scores.append(score if is_dense or lost.max() <= _SURE_LOSS else -1)
-    tolerance = 0.0005 if is_dense else _STROKE_TOLERANCE
+    tolerance = 0.0005 if is_dense else 0.002
     return max(price for price, score in zip(_PRICES, scores, strict=True) if score >= max(scores) - tolerance)
 
 
@@ -223,23 +222,17 @@ def _scores(windows: Sequence[HeldOut], blend: Blend, workers: Workers) -> list[
     return workers.map(lambda each: blend.cleaned(each.evidence(blend), each.brightness, each.borders), windows)
 
 
-def _with_edges(windows: Sequence[HeldOut], blend: Blend, shares: np.ndarray, workers: Workers) -> Blend:
-    """With the longest move onto edges that held-out strokes bear. Strokes at borders thus have the last word."""
-    scores, trials = _scores(windows, blend, workers), [blend]
-    for reach in _EDGE_REACHES:
-        ranges = [local_range(each.brightness, reach).numpy()[each.labels != MASKED][::7] for each in windows]
-        trials.append(blend._replace(edge_reach=reach, edge_step=_EDGE_STEP * float(np.median(np.hstack(ranges)))))
-    winners = [torch.from_numpy(_winners(each))[None] for each in scores]
-
-    def score(trial: Blend) -> float:
-        moved = [
-            snapped(own, each.brightness, *trial[-2:])[0].numpy() for own, each in zip(winners, windows, strict=True)
-        ]
-        return mean_iou(_confusion(windows, moved, shares))
-
-    found = workers.map(score, trials)
-    print("EDGES", np.round(found, 3))
-    return [trial for trial, own in zip(trials, found, strict=True) if own >= max(found) - _STROKE_TOLERANCE][-1]
+def _with_edges(windows: Sequence[HeldOut], blend: Blend, workers: Workers) -> Blend:
+    """With borders moved onto edges, unless held-out strokes show that some class is itself a rim."""
+    steps = edge_steps([each.brightness for each in windows], [each.labels != MASKED for each in windows])
+    before = [_winners(each) for each in _scores(windows, blend, workers)]
+    after = [
+        snapped(torch.from_numpy(own)[None], each.brightness, steps)[0].numpy()
+        for own, each in zip(before, windows, strict=True)
+    ]
+    plain, moved = (_confusion(windows, found, np.ones(blend.offsets.shape[1])) for found in (before, after))
+    losses = (plain - moved).diagonal() / plain.sum(axis=1).clip(1)
+    return blend if losses.max() > _EDGE_LOSS else blend._replace(edge_steps=steps)
 
 
 def _with_areas(windows: Sequence[HeldOut], blend: Blend, is_dense: bool, workers: Workers) -> tuple[Blend, np.ndarray]:
@@ -263,9 +256,7 @@ def _with_areas(windows: Sequence[HeldOut], blend: Blend, is_dense: bool, worker
     if blend.smoothing and is_dense:  # Smoothing takes from thin classes.
         more = matching_offsets(_at(_scores(windows, blend, workers), counted), shares)
         blend = blend._replace(offsets=blend.offsets + trust * more.clip(-1, 1) / 2)
-    if not is_dense and any(each.is_scored.any() for each in windows):
-        blend = _with_edges(windows, blend, shares, workers)
-    return blend, shares
+    return blend if is_dense else _with_edges(windows, blend, workers), shares
 
 
 def calibrate(windows: Sequence[HeldOut], classes: int, are_textures: bool, workers: Workers) -> Calibration:
@@ -293,7 +284,7 @@ def calibrate(windows: Sequence[HeldOut], classes: int, are_textures: bool, work
         doubts.append((1 - best.numpy()) * (window.labels == UNLABELLED))
     if is_dense:  # Then the scored pixels speak for themselves.
         shares = np.bincount(np.concatenate([each.labels[each.is_scored] for each in windows]), minlength=classes)
-        shares = shares / max(shares.sum(), 1)
+        shares = shares / max(int(shares.sum()), 1)
     worst, unsure = (_places(windows, found, heats) for heats in (misses, doubts))
     even = blend._replace(offsets=even.offsets)
     return Calibration(blend, even, _confusion(windows, found, shares), worst, unsure, found)

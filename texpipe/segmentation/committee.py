@@ -17,7 +17,7 @@ from texpipe.segmentation.heads import Head
 from texpipe.segmentation.networks.base import Network, enlarge
 from texpipe.segmentation.networks.energy import CELL, GAIN, EnergyUNet
 from texpipe.segmentation.novelty import Novelty, cells_of
-from texpipe.segmentation.smoothing import smoothed
+from texpipe.segmentation.smoothing import USUAL_BORDER, smoothed
 from texpipe.segmentation.views import FeatureCache
 
 # All are multiples of every stride. The margin covers the networks' reach, which is 160 pixels.
@@ -46,8 +46,7 @@ class Blend(NamedTuple):
     sharpness: float = 1
     smoothing: float = 0
     min_region: int | np.ndarray = 0  # For all classes, or for each.
-    edge_reach: int = 0  # How far borders move onto edges that are at least `edge_step` high.
-    edge_step: float = 0
+    edge_steps: Sequence[float] = ()  # The least height of an edge that borders move onto, from 1 and 2 pixels away.
 
     def evidence(self, opinions: Sequence[torch.Tensor]) -> torch.Tensor:
         """Log probabilities (N, ...) from those of the experts, or of the first few."""
@@ -60,8 +59,8 @@ class Blend(NamedTuple):
     def cleaned(self, evidence: torch.Tensor, brightness: torch.Tensor, borders: Any = None) -> torch.Tensor:
         """Scores (N, H, W), smoothed and moved onto edges. `borders` are the networks', if there are any."""
         if borders is None:
-            borders = evidence.new_zeros([-(-side // CELL) for side in brightness.shape])
-        return snapped(smoothed(evidence, borders, self.smoothing), brightness, self.edge_reach, self.edge_step)
+            borders = evidence.new_full([-(-side // CELL) for side in brightness.shape], USUAL_BORDER)
+        return snapped(smoothed(evidence, borders, self.smoothing), brightness, self.edge_steps)
 
 
 def _tile_side(length: int, margin: int) -> int:

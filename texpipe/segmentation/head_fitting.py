@@ -48,7 +48,7 @@ class _Rows(NamedTuple):
     changes: np.ndarray  # (3, n): whether it was turned, relit and zoomed.
 
     @classmethod
-    def of(cls, maps: Maps, places: np.ndarray, classes: np.ndarray, folds: np.ndarray, view: View) -> "_Rows":
+    def of(cls, maps: Maps, places: np.ndarray, classes: np.ndarray, folds: np.ndarray, view: View) -> _Rows:
         changes = np.array([[view.is_turned], [view.light], [view.zoom]], bool).repeat(len(folds), axis=1)
         values, depths = values_at(maps, *maps[0].new_tensor(places.copy())), [each.shape[1] for each in maps]
         return cls(values, depths, np.broadcast_to(classes, (FOLDS + 1, len(folds))), folds, changes)

@@ -12,6 +12,7 @@ from texpipe.segmentation.folds import NEVER, Split
 from texpipe.segmentation.heads import Head
 from texpipe.segmentation.networks.energy import CELL, EnergyUNet
 from texpipe.segmentation.novelty import Cells, cells_of
+from texpipe.segmentation.smoothing import USUAL_BORDER
 from texpipe.segmentation.views import Viewer, Window
 
 
@@ -49,7 +50,7 @@ def check_heads(
     example, (place, around, inner) = viewer.examples[window.example], window.tile
     is_scored = (window.labels >= 0) & (window.folds != NEVER) & split.is_clear[window.example][place]
     corner = (example.corner[0] + place[0].start, example.corner[1] + place[1].start)
-    borders = torch.zeros([-(-side // CELL) for side in folds.shape])
+    borders = torch.full([-(-side // CELL) for side in folds.shape], USUAL_BORDER)
     brightness = viewer.features.brightness(maps)[inner].cpu()
     cells, places = cells_of(maps, inner, example.kept(around))
     guessed, has_networks = None if window.guesses is None else window.guesses[-1], np.zeros(folds.shape, bool)

@@ -22,6 +22,7 @@ from texpipe.segmentation.networks.energy import CELL, GAIN, EnergyUNet
 from texpipe.segmentation.smoothing import LEAST_EVIDENCE, region_support
 
 _TILE, _MIRRORED = 1344, 32
+_BORDER_DISCOUNT = 4
 _SHIFTS = {"energy_unet": ((32, 32), (16, 8), (8, 20), (28, 16)), "compact_unet": ((0, 0), (17, 7), (10, 26), (27, 13))}
 
 
@@ -79,7 +80,8 @@ class ReleasedNetworks:
             evidence = (evidence + opinion).log_softmax(dim=0)
         if smoothing:
             evidence, chances = evidence.clamp(min=LEAST_EVIDENCE), torch.stack(borders).mean(dim=0).sigmoid()
-            evidence = evidence / 2 + region_support(functional.avg_pool2d(evidence, 2), chances, smoothing, 2)
+            prices = smoothing * torch.exp(-_BORDER_DISCOUNT * chances)
+            evidence = evidence / 2 + region_support(functional.avg_pool2d(evidence, 2), prices, 2)
         return enlarge(evidence.softmax(dim=0)[None], 2)[0]
 
     def parts(self, image: np.ndarray, mask: np.ndarray | None, smoothing: float, _: object = None) -> Iterator[Part]:

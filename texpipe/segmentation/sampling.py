@@ -40,10 +40,10 @@ class Variation(NamedTuple):
     patches: int = 192  # In the pool.
     steps_per_pool: int = 100
 
-    def upright(self) -> "Variation":
+    def upright(self) -> Variation:
         return self._replace(freely_turned=0, mirrored=0)
 
-    def in_steady_light(self) -> "Variation":
+    def in_steady_light(self) -> Variation:
         return self._replace(
             contrast=self.contrast / 5,
             brightness=self.brightness / 5,

@@ -6,13 +6,10 @@ strokes on one border, and none on a rare class.
 
 from collections.abc import Mapping
 from itertools import cycle, islice
-from typing import TypeVar
 
 import numpy as np
 from scipy import ndimage
 from skimage.measure import block_reduce
-
-Key = TypeVar("Key")
 
 _CELL = 8
 _REACH = 1.5  # In cells. A stroke teaches about a patch, so a thin line of doubt along a border counts little.
@@ -43,7 +40,7 @@ def worths_in(probabilities: np.ndarray, is_labelled: np.ndarray | None, random:
     return (worths * np.exp(_LUCK * random.gumbel(size=worths.shape[1:]))).astype(np.float32)
 
 
-def ranked(tiles: Mapping[Key, np.ndarray], count: int, seed: int) -> list[tuple[Key, tuple[int, int]]]:
+def ranked[Key](tiles: Mapping[Key, np.ndarray], count: int, seed: int) -> list[tuple[Key, tuple[int, int]]]:
     """Up to `count` places in the order to visit them: a tile, and a pixel's row and column in it.
 
     `tiles` hold what `worths_in` gave. `seed` sets the order of the classes, and should change with the labels.

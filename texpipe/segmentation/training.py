@@ -49,7 +49,7 @@ class Trainer:
     """
 
     def __init__(self, network: Network, settings: Optimiser, steps: int, seed: int, in_bfloat16: bool = False) -> None:
-        self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = network.to(memory_format=torch.channels_last)
         self.result: Network = copy.deepcopy(self.network).eval()
         self.settings, self.steps, self.seed = settings, steps, seed
         self.optimiser = Adam(network.parameters(), settings.weight_decay, settings.betas, settings.name == "adamw")

@@ -4,13 +4,9 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from functools import cache
-from typing import TypeVar
 
 import torch
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _MAX_WORKERS = 8  # Each holds its own activations.
 _REPORT_SECONDS = 0.1
@@ -43,7 +39,9 @@ class Workers:
             raise CancelledError
         self.done += share
 
-    def map(self, function: Callable[[Item], Result], items: Sequence[Item], share: float = 0) -> list[Result]:
+    def map[Item, Result](
+        self, function: Callable[[Item], Result], items: Sequence[Item], share: float = 0
+    ) -> list[Result]:
         """`share` is the part of the whole fit that these items make up."""
         start, self.goal = self.goal, self.goal + share
         with ThreadPoolExecutor(min(torch.get_num_threads(), _MAX_WORKERS), initializer=_work_alone) as pool:

@@ -35,7 +35,7 @@ class Config(JobConfig):
     mixer: MixerExperiments = MixerExperiments()
     ewt: EwtExperiments = EwtExperiments()
 
-    def anchored(self, folder: Path) -> "Config":
+    def anchored(self, folder: Path) -> Config:
         """The same, with the data paths made absolute, since jobs run in the output folder."""
 
         def absolute(location: str) -> str:

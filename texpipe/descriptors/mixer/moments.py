@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from itertools import groupby
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,11 +10,10 @@ from texpipe.descriptors.mixer.on_cpu import image_sums
 from texpipe.descriptors.mixer.sums import Moments, PatchStatistics, Sums, branch_moments
 from texpipe.descriptors.mixer.weights import Encoder
 
-Result = TypeVar("Result")
-Finish = Callable[[list[dict[str, Moments]], PatchStatistics], Result]
+type Finish[Result] = Callable[[list[dict[str, Moments]], PatchStatistics], Result]
 
 
-def map_moments(
+def map_moments[Result](
     finish: Finish[Result],
     images: Sequence[np.ndarray],
     masks: Sequence[np.ndarray | None],
