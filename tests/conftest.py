@@ -47,13 +47,19 @@ def data():
     return Path(REAL_DATA).absolute()
 
 
-@pytest.fixture
-def pretrained():
-    """Lets one test see the default backbones' weights, which `./run test` downloads. Others run without any."""
+@contextmanager
+def weights_at_hand():
+    """The default backbones' weights, which `./run test` downloads. Other tests run without any."""
     with hub_cache(HUB_CACHE):
         try:
             for name in REVISIONS:
                 locate(name)
         except NotAtHand as error:
             pytest.skip(str(error))
+        yield
+
+
+@pytest.fixture
+def pretrained():
+    with weights_at_hand():
         yield

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 import torch
+from conftest import weights_at_hand
 from helpers import REFERENCE, TEXTURES, crops, read_rows, refused, save, succeed
 from hypothesis import given
 from hypothesis import strategies as st
@@ -45,6 +46,14 @@ def detector():
     return DefectDetector().fit(GOOD)
 
 
+@pytest.fixture(scope="module", params=["own features", "pretrained"])
+def either_detector(request, detector):
+    if request.param == "own features":
+        return detector
+    with weights_at_hand():
+        return DefectDetector().fit(GOOD)
+
+
 def test_flaws_are_found_and_exposure_is_none(detector):
     fine = [weave(100 + seed, exposure=0.6 + seed / 20) for seed in range(12)]
     assert detector.predict(fine).sum() <= 1 and detector.predict([holed(each) for each in fine]).all()
@@ -53,7 +62,8 @@ def test_flaws_are_found_and_exposure_is_none(detector):
 
 
 @pytest.mark.parametrize(("shape", "place"), [((61, 1500), (20, 1103)), ((900, 70), (448, 60)), ((17, 23), (8, 8))])
-def test_a_small_flaw_is_found_in_its_place_at_any_size(detector, shape, place):
+def test_a_small_flaw_is_found_in_its_place_at_any_size(either_detector, shape, place):
+    detector = either_detector
     image = holed(weave(50, shape), *place, side=4)
     heat = detector.defect_map(image)
     assert heat.shape == shape and heat.max() == pytest.approx(detector.decision_function([image])[0])
@@ -86,8 +96,9 @@ def test_copies_and_groups_are_one_source_and_fitting_is_seeded():
     [weave(0, (128, 160)), np.zeros((16, 16)), np.dstack([weave(seed).astype(np.uint16) for seed in range(5)])],
     ids=["weave", "blank", "five dim channels"],
 )
-def test_one_good_image_gives_a_model_but_no_rate(image):
-    model = DefectDetector().fit([image])
+@pytest.mark.parametrize("has_weights", [False, True])
+def test_one_good_image_gives_a_model_but_no_rate(image, has_weights, pretrained):
+    model = DefectDetector(pretrained=has_weights).fit([image])
     assert model.threshold_.interval == (0, 1) and model.held_out_scores_.shape == (1,)
     spoiled = image.copy()
     spoiled[4:12, 4:12] = 255

@@ -26,6 +26,7 @@ from texpipe.segmentation.levels import Levels
 from texpipe.segmentation.networks.energy import EnergyUNet
 from texpipe.segmentation.potts import potts_beliefs
 from texpipe.segmentation.sampling import PATCHWORKS, SCENE, Batches
+from texpipe.segmentation.shares import agreement, class_shares, matching_offsets
 from texpipe.segmentation.views import VIEWS, FeatureCache, Viewer, choose_windows
 
 GRAVEL = TEXTURES["gravel"][..., None]
@@ -89,12 +90,12 @@ def test_the_heads_gradients_are_those_of_autograd():
 @pytest.mark.parametrize("view", [number for number, view in enumerate(VIEWS) if not view.light])
 def test_labels_turn_with_their_pixels(view):
     examples, split, levels = prepared(
-        [smooth := ndimage.gaussian_filter(GRAVEL[:300, :410] / 255, (5, 5, 0))] * 2, [0, 1]
+        [smooth := ndimage.gaussian_filter(GRAVEL[:300, :410] / 1, (5, 5, 0))] * 2, [0, 1]
     )
     viewer = Viewer(examples, Features(levels, []), FeatureCache(), "cpu", 0, False)
     window, places = choose_windows(examples, split, 9)[-1], np.array([[0, 5, 40], [3, 100, 17]])
     maps, moved = viewer.turned(window, view, places, False)
-    expected = (smooth[window.tile.place][*places] - levels.centre) / levels.spread
+    expected = (levels.profile.conform(smooth)[window.tile.place][*places] - levels.centre) / levels.spread
     np.testing.assert_allclose(values_at(maps, *torch.tensor(moved.copy()).float())[:, 0], expected[:, 0], atol=0.02)
 
 
@@ -178,8 +179,8 @@ def test_class_shares_are_found_from_unlabelled_pixels(seed, share):
     random = np.random.default_rng(seed)
     values = random.normal(np.where(truth := random.random(5000) < share, 1.7, -1.7))
     evidence = -((values - np.array([[-1.7], [1.7]])) ** 2) / 2
-    shares = calibration._class_shares(evidence, np.full(5000, -1))
-    found = (evidence + calibration._matching_offsets(evidence, shares)[:, None]).argmax(axis=0)
+    shares = class_shares(evidence, np.full(5000, -1))
+    found = (evidence + matching_offsets(evidence, shares)[:, None]).argmax(axis=0)
     assert found.mean() == pytest.approx(truth.mean(), abs=0.015)
 
 
@@ -187,9 +188,9 @@ def test_offsets_are_trusted_only_as_far_as_images_agree_on_them():
     random, sources = np.random.default_rng(0), np.arange(8000) % 4
     labels = random.integers(2, size=8000)
     scores = random.normal(size=(2, 8000)) + (labels == np.arange(2)[:, None])
-    assert calibration._agreement(scores + np.array([[2], [0]]), labels, sources) > 0.95
+    assert agreement(scores + np.array([[2], [0]]), labels, sources) > 0.95
     scores[0] += np.array([4, 4, -4, -4])[sources]
-    assert calibration._agreement(scores, labels, sources) < 0.3
+    assert agreement(scores, labels, sources) < 0.3
 
 
 def test_the_mix_trusts_the_expert_that_knows():

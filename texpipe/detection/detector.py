@@ -36,6 +36,7 @@ from texpipe.detection.threshold import (
     tail_of,
 )
 from texpipe.detection.viewer import View, Viewer, centres
+from texpipe.detection.windows import Windows
 from texpipe.io.store import under_prefix, with_prefix
 from texpipe.io.stored import State, StoredModel
 
@@ -142,21 +143,21 @@ class DefectDetector(StoredModel, BaseEstimator):
         """`fit` for checked images (H, W, C) with their masks, which are read one at a time, as they are needed."""
         settings = DetectorSettings.checked({name: getattr(self, name) for name in DetectorSettings.model_fields})
         self._forget_examples()
-        facts, likenesses = [], []
+        facts, likenesses, shapes = [], [], []
         for image, mask in map(read, range(len(groups))):
             facts.append(Facts.of(image, mask))
             likenesses.append(Likeness.of(image, mask, facts[-1].channels == 1))
+            shapes.append(image[bounding_box(mask)].shape)
         profile, network = training_profile(facts), self._network() if settings.pretrained else None
-        self.viewer_ = Viewer.suited(profile, facts, [each.pixels for each in likenesses], network)
         sources = find_sources(np.zeros(len(facts), int), groups, likenesses)[0]
-        if len(facts) > 1:
-            units = sources if sources.any() else np.arange(len(facts))
-            held_out = self._learn(
-                lambda at: _view(*read(at), facts[at]), units, [each.height * each.width for each in facts]
-            )
-        else:
-            parts = _quarters(_view(*read(0), facts[0]))
-            held_out = self._learn(parts.__getitem__, np.arange(len(parts)), [part.area for part in parts])
+        parts = _quarters(_view(*read(0), facts[0])) if len(facts) == 1 else []
+        shapes = [part.image.shape for part in parts] or shapes
+        self.viewer_ = Viewer.suited(profile, facts, [each.pixels for each in likenesses], network, shapes)
+        held_out = self._learn(
+            lambda at: parts[at] if parts else _view(*read(at), facts[at]),
+            sources if sources.any() else np.arange(len(shapes)),
+            [height * width for height, width, _ in shapes],
+        )
         threshold, self.suspects_ = choose_threshold(held_out, settings.false_alarm_rate), held_out.suspects
         self.threshold_ = threshold if sources.any() else threshold._replace(rate=0.5, interval=(0.0, 1.0), sources=1)
         self.held_out_scores_ = held_out.scores.reshape(len(facts), -1).max(axis=1) - threshold.value
@@ -199,7 +200,7 @@ class DefectDetector(StoredModel, BaseEstimator):
         kept, device = view.kept_cells(), resolve_device(self.device)
         cells, highest, row = np.full(kept.shape, -np.inf, np.float32), -np.inf, torch.empty(0)
         weights = rim_weights(kept.shape, self.rim_)
-        for number, tile in enumerate(view.tiles()):
+        for number, tile in enumerate(self.viewer_.tiles(view)):
             maps = known.get((image, number)) or self.viewer_.maps(view, tile, device)
             heat = np.full(maps.grid, -np.inf, np.float32)
             heat[tile.inner] = np.where(kept[tile.place], self.committee_.heat(maps, member)[tile.inner], -np.inf)
@@ -248,7 +249,7 @@ class DefectDetector(StoredModel, BaseEstimator):
 
     def _state(self) -> State:
         check_is_fitted(self)
-        profile, levels, colours, network = self.viewer_
+        profile, levels, colours, network, windows = self.viewer_
         arrays = with_prefix("committee", self.committee_.arrays()) | with_prefix("gallery", self.gallery_._asdict())
         arrays |= with_prefix("network", network.weights.arrays() if network else {})
         settings = {name: value for name, value in self.get_params().items() if name != "device"}
@@ -257,6 +258,7 @@ class DefectDetector(StoredModel, BaseEstimator):
             "profile": profile._asdict(),
             "levels": levels,
             "colours": colours,
+            "windows": windows._asdict(),
             "threshold": self.threshold_._asdict(),
             "suspects": self.suspects_.tolist(),
         }
@@ -265,7 +267,8 @@ class DefectDetector(StoredModel, BaseEstimator):
     def _from_state(cls, arrays: Mapping[str, Any], settings: Mapping[str, Any], device: str) -> Self:
         model, weights = cls(**settings["settings"], device=device), under_prefix("network", arrays)
         network = Dinov2(Weights.from_arrays(weights)) if weights else None
-        model.viewer_ = Viewer(Profile(**settings["profile"]), tuple(settings["levels"]), settings["colours"], network)
+        profile, windows = Profile(**settings["profile"]), Windows(**settings["windows"])
+        model.viewer_ = Viewer(profile, tuple(settings["levels"]), settings["colours"], network, windows)
         model.committee_ = Committee.from_arrays(under_prefix("committee", arrays))
         model.gallery_ = Gallery(**under_prefix("gallery", arrays))
         model.rim_ = arrays["rim"]

@@ -43,7 +43,7 @@ def _energies(grey: torch.Tensor, bank: CurveletBank) -> torch.Tensor:
     height, width = grey.shape
     rows, columns = (np.pad(np.arange(side), (_PADDING, _PADDING + -side % 32), "reflect") for side in grey.shape)
     inside = (slice(None), slice(_PADDING, _PADDING + height), slice(_PADDING, _PADDING + width))
-    _, *rings = (functional.avg_pool2d(block[inside].square(), CELL) for block in bank.channels(grey[rows][:, columns]))
+    _, *rings = (functional.avg_pool2d(block[inside].square(), CELL, ceil_mode=True) for block in bank.channels(grey[rows][:, columns]))
     return torch.cat(rings)
 
 
@@ -52,13 +52,13 @@ def _tones(pixels: torch.Tensor) -> torch.Tensor:
     grey = pixels.mean(0, keepdim=True)
     dot, spot, patch, around, across, down = (box_mean(grey, *size) for size in _BOXES)
     contrasts = torch.cat([dot - patch, spot - around, across - around, down - around]) / (around + 0.2)
-    colours = functional.avg_pool2d(torch.cat([grey, pixels - grey]), CELL)
-    extremes = functional.max_pool2d(torch.cat([contrasts, -contrasts]), CELL)
+    colours = functional.avg_pool2d(torch.cat([grey, pixels - grey]), CELL, ceil_mode=True)
+    extremes = functional.max_pool2d(torch.cat([contrasts, -contrasts]), CELL, ceil_mode=True)
     return torch.cat([extremes, colours, *(colours - box_mean(colours, side, side) for side in (5, 13))])
 
 
 def own_maps(pixels: torch.Tensor) -> torch.Tensor:
-    """(D, h, w) for pixels (3, 8 h, 8 w) of about 1."""
+    """(D, H / 8, W / 8) for pixels (3, H, W) of about 1."""
     energies = _energies(pixels.mean(0), _bank(pixels.shape))
     return torch.cat([(energies + 1e-6) ** 0.25, (box_mean(energies, 3, 3) + 1e-6) ** 0.25, _tones(pixels)])
 
@@ -97,8 +97,10 @@ class Maps(NamedTuple):
 
 
 def describe(rgb: np.ndarray, network: Dinov2 | None, device: str) -> Maps:
-    """Pixels (H, W, 3) of about 0 to 255, mirrored out to whole cells. The maps are on the CPU."""
-    rgb = np.pad(rgb, [(0, -rgb.shape[0] % CELL), (0, -rgb.shape[1] % CELL), (0, 0)], "symmetric")
+    """Pixels (H, W, 3) of about 0 to 255. The maps are on the CPU.
+
+    A last cell may be short, since mirrored pixels would break a weave, as a flaw does.
+    """
     parts = [own_maps(torch.from_numpy(rgb.clip(0) / LEVEL).permute(2, 0, 1).contiguous())]
     if network:
         if has_bfloat16() and device == "cpu":  # Once, where autocast would convert them for every image.

@@ -8,6 +8,7 @@ import torch
 from scipy import ndimage
 from torch.nn import functional
 
+from texpipe.core.intensity import MIN_SIDE
 from texpipe.core.progress import progress_bar
 from texpipe.detection.committee import Rows, usual_parts
 from texpipe.detection.features import CELL, Maps, describe
@@ -17,7 +18,7 @@ from texpipe.detection.viewer import View, Viewer
 MOST_IMAGES = 160
 _GOOD_TILES, _GOOD_ROWS = 128, 24_000
 _CROPS, _FEWEST_CROPS, _CROP = 132, 48, 224
-_CROPS_TO_AN_AREA = 3
+_CROPS_TO_AN_AREA, _SHORT_SIDES = 3, 0.2
 _ROWS_TO_A_CROP = 120
 _GALLERY, _CELLS_TO_A_PATCH = 768, 36
 _TOUCHED = 0.1  # The share of a cell that makes it flawed.
@@ -50,7 +51,9 @@ def _flawed_crop(viewer: Viewer, view: View, device: str, random: np.random.Gene
     kept = np.argwhere(view.kept_cells())
     centre, window = CELL * kept[random.integers(len(kept))] + random.integers(CELL, size=2), []
     for middle, length in zip(centre.tolist(), view.image.shape, strict=False):
-        side = min(_CROP, max(length // CELL - 1, 2) * CELL)
+        # Other sizes, and a short last cell, must be known to be harmless.
+        side = min(_CROP, length) * (random.uniform(0.25, 1) if random.random() < _SHORT_SIDES else 1)
+        side = max(int(side - random.integers(CELL)), min(MIN_SIDE, length))
         start = max(min(middle - side // 2, length - side), 0)
         window.append(slice(start, start + side))
     rgb = drifted(viewer.rgb(view, (window[0], window[1])), random)
@@ -86,7 +89,7 @@ class Lessons(NamedTuple):
         with progress_bar() as bar:
             for image in bar.track(images, description="good images"):
                 view = view_of(image)
-                tiles, kept_cells = view.tiles(), view.kept_cells()
+                tiles, kept_cells = viewer.tiles(view), view.kept_cells()
                 chosen = random.permutation(len(tiles))[: -(-_GOOD_TILES // count)].tolist()
                 for number in chosen:
                     maps = known[image, number] = viewer.maps(view, tiles[number], device)

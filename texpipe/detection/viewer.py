@@ -7,12 +7,12 @@ import numpy as np
 
 from texpipe.backbones.dinov2 import Dinov2
 from texpipe.core.intensity import Facts, Profile
-from texpipe.core.tiling import Tile, Window, tiles
+from texpipe.core.tiling import Tile, Window
 from texpipe.descriptors.colours import as_rgb, colour_matrix
 from texpipe.detection.features import CELL, LEVEL, Maps, describe, mirrored_in
+from texpipe.detection.windows import Windows
 
 PATCH = 48  # The side of the patches that a report shows.
-_TILE, _MARGIN = 48, 4  # In cells.
 _EXPOSURE_SLACK = 1.3  # So far beyond the good images' exposures is still put right.
 
 
@@ -43,11 +43,6 @@ class View(NamedTuple):
         kept = np.ones((len(rows), len(columns)), bool) if self.mask is None else self.mask[np.ix_(rows, columns)]
         return kept if kept.any() else ~kept
 
-    def tiles(self) -> list[Tile]:
-        """In cells. Those that the mask leaves out are skipped."""
-        kept = self.kept_cells()
-        return [tile for tile in tiles(kept.shape, _TILE, _MARGIN, "even") if kept[tile.place].any()]
-
 
 class Viewer(NamedTuple):
     """How a model sees images."""
@@ -56,14 +51,21 @@ class Viewer(NamedTuple):
     levels: tuple[float, float]  # The range of mean values that is put down to exposure.
     colours: list[list[float]]
     network: Dinov2 | None
+    windows: Windows
 
     @classmethod
     def suited(
-        cls, profile: Profile, facts: Sequence[Facts], pixels: Sequence[np.ndarray], network: Dinov2 | None
+        cls,
+        profile: Profile,
+        facts: Sequence[Facts],
+        pixels: Sequence[np.ndarray],
+        network: Dinov2 | None,
+        shapes: Sequence[Sequence[int]],
     ) -> Self:
-        """`pixels` has a sample (n, C) of each good image."""
+        """`pixels` has a sample (n, C) of each good image, and `shapes` are those of their views."""
         levels = [each.level for each in facts if each.level] or [1.0]
-        viewer = cls(profile, (min(levels) / _EXPOSURE_SLACK, max(levels) * _EXPOSURE_SLACK), [], network)
+        windows = Windows.of([[-(-side // CELL) for side in shape[:2]] for shape in shapes])
+        viewer = cls(profile, (min(levels) / _EXPOSURE_SLACK, max(levels) * _EXPOSURE_SLACK), [], network, windows)
         exposed = [viewer._exposed(sample[None], each.level)[0] for sample, each in zip(pixels, facts, strict=True)]
         return viewer._replace(colours=colour_matrix(np.concatenate(exposed)))
 
@@ -74,6 +76,11 @@ class Viewer(NamedTuple):
         """A window of pixels, as the features want it."""
         mask = None if view.mask is None or not view.mask[window].any() else view.mask[window]
         return as_rgb(self._exposed(mirrored_in(view.image[window], mask), view.level), self.colours)
+
+    def tiles(self, view: View) -> list[Tile]:
+        """In cells. Those that the mask leaves out are skipped."""
+        kept = view.kept_cells()
+        return [tile for tile in self.windows.tiles(kept.shape) if kept[tile.place].any()]
 
     def maps(self, view: View, tile: Tile, device: str) -> Maps:
         return describe(self.rgb(view, in_pixels(tile.window)), self.network, device)
