@@ -1,7 +1,8 @@
 """Scoring cells. Each member was fitted without one fold of the good images, so their scores can be held out.
 
 A member adds up opinions: a small network's, which has learned to tell good cells from made-up flaws, and the
-distances from Gaussians of the good cells, which answer to flaws of other kinds too.
+distances from Gaussians of the good cells, which answer to flaws of other kinds too. The network answers for each
+kind of flaw apart, so that smudges on good parts raise the bar for stains, but not for cracks.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -16,8 +17,12 @@ from texpipe.core.adam import Adam
 from texpipe.detection.features import Maps, box_mean, on_cells
 from texpipe.io.store import under_prefix, with_prefix
 
-_WIDTH, _STEPS, _RATE, _DECAY = 48, 300, 4e-3, 0.05
-_FLAWED_ROWS, _GOOD_ROWS, _ROUND = 128, 256, 60  # In a batch; and the steps between searches for hard good cells.
+_WIDTH, _STEPS, _RATE, _DECAY = 48, 600, 4e-3, 0.05
+_FLAWED_ROWS, _GOOD_ROWS, _ROUND = (
+    40,
+    256,
+    60,
+)  # Of each kind in a batch; and the steps between searches for hard good cells.
 _RIDGE = 0.01
 _DISTANCE_WEIGHTS = (0.2, 0.3)  # For the usual parts, where the small network has 1.
 _FAR = 2  # What a distance has beyond this counts in full, whatever the small network makes of a thing so strange.
@@ -36,9 +41,12 @@ class Rows(NamedTuple):
         images = [torch.full((len(values),), image) for image, values in parts]
         return cls(torch.cat([values for _, values in parts]), torch.cat(images))
 
+    def take(self, which: torch.Tensor) -> Self:
+        return type(self)(self.values[which], self.images[which])
+
     def without(self, images: np.ndarray) -> Self:
         kept = ~torch.isin(self.images, torch.as_tensor(images))
-        return self if kept.all() else type(self)(self.values[kept], self.images[kept])
+        return self if kept.all() else self.take(kept)
 
 
 def usual_parts(maps: Maps) -> list[torch.Tensor]:
@@ -48,8 +56,8 @@ def usual_parts(maps: Maps) -> list[torch.Tensor]:
 
 
 def _outputs(hidden: torch.Tensor, last: torch.Tensor) -> torch.Tensor:
-    """(n, members)"""
-    return (hidden.relu().unflatten(1, (len(last), _WIDTH)) * last[:, 1:]).sum(2) + last[:, 0]
+    """(n, members, kinds)"""
+    return torch.einsum("nmw,mkw->nmk", hidden.relu().unflatten(1, (len(last), _WIDTH)), last[..., 1:]) + last[..., 0]
 
 
 def _logits(rows: torch.Tensor, first: torch.Tensor, bias: torch.Tensor, last: torch.Tensor) -> torch.Tensor:
@@ -58,27 +66,28 @@ def _logits(rows: torch.Tensor, first: torch.Tensor, bias: torch.Tensor, last: t
 
 @torch.enable_grad()
 def _train(
-    good: Rows, flawed: Rows, is_seen: torch.Tensor, centre: torch.Tensor, scale: torch.Tensor, seed: int
+    good: Rows, flawed: Sequence[Rows], is_seen: torch.Tensor, centre: torch.Tensor, scale: torch.Tensor, seed: int
 ) -> list[torch.Tensor]:
     """All members at once, each blind to the images that it has not seen (images, members)."""
-    random, members = torch.Generator().manual_seed(seed), is_seen.shape[1]
-    shapes = (members * _WIDTH, len(centre)), (members * _WIDTH,), (members, 1 + _WIDTH)
+    random, members, kinds = torch.Generator().manual_seed(seed), is_seen.shape[1], len(flawed)
+    shapes = (members * _WIDTH, len(centre)), (members * _WIDTH,), (members, kinds, 1 + _WIDTH)
     weights = [(torch.randn(shape, generator=random) / (3 * shape[-1]) ** 0.5).requires_grad_() for shape in shapes]
     optimiser = Adam(weights, _DECAY)
-    targets = (torch.arange(_FLAWED_ROWS + _GOOD_ROWS) < _FLAWED_ROWS).float()[:, None].expand(-1, members)
+    targets = torch.cat([torch.eye(kinds).repeat_interleave(_FLAWED_ROWS, 0), torch.zeros(_GOOD_ROWS, kinds)])[:, None]
+    worth = torch.where(targets.any(2, keepdim=True), 2 * targets, 1)  # Flaws of other kinds count neither way.
     chances = torch.ones(len(good.values))
     for step in range(_STEPS):
         if step and not step % _ROUND:  # False alarms come from the few good cells that look like flaws.
             with torch.no_grad():
                 logits = torch.cat([_logits((each - centre) / scale, *weights) for each in good.values.split(_BLOCK)])
-            doubts = (logits.sigmoid() * is_seen[good.images]).mean(1) + 1e-9
-            chances = 1 + doubts / doubts.mean()
+            doubts = (logits.sigmoid() * is_seen[good.images][..., None]).mean(1) + 1e-9
+            chances = 1 + (doubts / doubts.mean(0)).mean(1)
         if not step % _ROUND:
             batches = torch.multinomial(chances, _ROUND * _GOOD_ROWS, True, generator=random).view(_ROUND, -1)
-        bad, fine = torch.randint(len(flawed.values), (_FLAWED_ROWS,), generator=random), batches[step % _ROUND]
-        rows = (torch.cat([flawed.values[bad], good.values[fine]]) - centre) / scale
-        counted = is_seen[torch.cat([flawed.images[bad], good.images[fine]])]
-        loss = functional.binary_cross_entropy_with_logits(_logits(rows, *weights), targets, counted)
+        parts = [rows.take(torch.randint(len(rows.values), (_FLAWED_ROWS,), generator=random)) for rows in flawed]
+        values, images = map(torch.cat, zip(*parts, good.take(batches[step % _ROUND]), strict=True))
+        logits, counted = _logits((values - centre) / scale, *weights), is_seen[images][..., None] * worth
+        loss = functional.binary_cross_entropy_with_logits(logits, targets.expand_as(logits), counted)
         optimiser.step(torch.autograd.grad(loss, weights), _RATE * (1 - step / _STEPS))
     return [each.detach() for each in weights]
 
@@ -90,8 +99,8 @@ def _held_out(opinion: Callable[[torch.Tensor], torch.Tensor], rows: Rows, folds
 
 def _standard(values: torch.Tensor) -> torch.Tensor:
     """The median of an opinion on good cells, and the way from there to their top thousandth."""
-    middle, high = values.quantile(torch.tensor([0.5, 0.999]))
-    return torch.stack([middle, (high - middle).clamp(min=0.5)])
+    middle, high = values.view(len(values), -1).quantile(torch.tensor([0.5, 0.999]), dim=0)
+    return torch.stack([middle, (high - middle).clamp(min=0.5)], dim=1)
 
 
 class _Heads(NamedTuple):
@@ -99,10 +108,10 @@ class _Heads(NamedTuple):
     scale: torch.Tensor
     first: torch.Tensor  # (members * width, features)
     bias: torch.Tensor
-    last: torch.Tensor  # (members, 1 + width)
+    last: torch.Tensor  # (members, kinds, 1 + width)
 
     @classmethod
-    def fit(cls, good: Rows, flawed: Rows, is_seen: torch.Tensor, seed: int) -> Self:
+    def fit(cls, good: Rows, flawed: Sequence[Rows], is_seen: torch.Tensor, seed: int) -> Self:
         sample = good.values[:: -(-len(good.values) // (2 * _BLOCK))].float()
         centre, scale = sample.mean(0), sample.std(0)
         scale += 0.3 * scale.quantile(0.02) + 1e-3
@@ -148,7 +157,9 @@ class Committee(NamedTuple):
     standards: torch.Tensor  # (opinions, 2)
 
     @classmethod
-    def fit(cls, good: Rows, odd: Rows, flawed: Rows, usual: Sequence[Rows], folds: np.ndarray, seed: int) -> Self:
+    def fit(
+        cls, good: Rows, odd: Rows, flawed: Sequence[Rows], usual: Sequence[Rows], folds: np.ndarray, seed: int
+    ) -> Self:
         """`folds` has each image's. A member whose fold is all that there is holds nothing out."""
         is_seen = torch.from_numpy(folds[:, None] != np.arange(folds.max() + 1))
         is_seen = (is_seen | ~is_seen.any(0)).float()
@@ -157,25 +168,29 @@ class Committee(NamedTuple):
         distances = [_Gaussians.fit(rows, is_seen) for rows in usual]
         opinions = [_held_out(heads.judge, good, folds)]
         opinions += [_held_out(each.judge, rows, folds) for each, rows in zip(distances, usual, strict=True)]
-        return cls(heads, distances, torch.stack([_standard(each) for each in opinions]))
+        return cls(heads, distances, torch.cat([_standard(each) for each in opinions]))
 
-    def plain_flaw(self, flawed: Rows, folds: np.ndarray) -> float:
+    def plain_flaw(self, flawed: Sequence[Rows], folds: np.ndarray) -> float:
         """The heat of a made-up flaw that is plain to see."""
-        middle, spread = self.standards[0]
-        return float((_held_out(self.heads.judge, flawed, folds).quantile(0.75) - middle) / spread)
+        heats = [
+            (_held_out(self.heads.judge, rows, folds)[:, kind] - middle) / spread
+            for kind, (rows, (middle, spread)) in enumerate(zip(flawed, self.standards, strict=False))
+        ]
+        return float(torch.cat(heats).quantile(0.75))
 
     def heat(self, maps: Maps, member: int | None = None) -> np.ndarray:
         """Of each cell (h, w), by one member or by all. About half of the good cells are below 0, and few above 1."""
         chosen = slice(None) if member is None else slice(member, member + 1)
-        suspicion = self.heads.judge_maps(maps)[:, chosen].mean(1).view(1, *maps.grid)
+        suspicion = self.heads.judge_maps(maps)[:, chosen].mean(1).T.reshape(-1, *maps.grid)
         opinions = [suspicion.lerp(box_mean(suspicion, _AROUND, _AROUND), _AROUND_WEIGHT)]
         for distance, part in zip(self.distances, usual_parts(maps), strict=True):
             values = distance.judge(part.flatten(1).T)[:, chosen].mean(1).view(1, *part.shape[1:])
             opinions.append(on_cells(values, maps.grid))
         middles, spreads = self.standards.T[..., None, None]
         standard = (torch.cat(opinions) - middles) / spreads
-        total = standard[0] + sum(weight * each for weight, each in zip(_DISTANCE_WEIGHTS, standard[1:], strict=False))
-        farthest = standard[1:].amax(0)
+        kinds, distances = standard.split([len(suspicion), len(self.distances)])
+        total = kinds.amax(0) + sum(weight * each for weight, each in zip(_DISTANCE_WEIGHTS, distances, strict=False))
+        farthest = distances.amax(0)
         return torch.where(farthest > _FAR, total.maximum(farthest - _FAR), total).numpy()
 
     def arrays(self) -> dict[str, Any]:
@@ -189,5 +204,7 @@ class Committee(NamedTuple):
         def tensors(prefix: str) -> dict[str, torch.Tensor]:
             return {name: torch.from_numpy(each) for name, each in under_prefix(prefix, arrays).items()}
 
-        distances = [_Gaussians(**tensors(f"distance{index}")) for index in range(len(arrays["standards"]) - 1)]
-        return cls(_Heads(**tensors("heads")), distances, torch.from_numpy(arrays["standards"]))
+        heads = _Heads(**tensors("heads"))
+        count = len(arrays["standards"]) - heads.last.shape[1]
+        distances = [_Gaussians(**tensors(f"distance{index}")) for index in range(count)]
+        return cls(heads, distances, torch.from_numpy(arrays["standards"]))

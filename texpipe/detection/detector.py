@@ -173,9 +173,11 @@ class DefectDetector(StoredModel, BaseEstimator):
         lessons = Lessons.gather(self.viewer_, view_of, taught.tolist(), sum(areas[at] for at in taught), device, seed)
 
         def without(suspects: np.ndarray) -> HeldOut:
-            good, odd, flawed, *usual = (
-                rows.without(suspects) for rows in (lessons.good, lessons.odd, lessons.flawed, *lessons.usual)
+            (good, odd), flawed, usual = (
+                [rows.without(suspects) for rows in each]
+                for each in ((lessons.good, lessons.odd), lessons.flawed, lessons.usual)
             )
+            flawed = [rows for rows in flawed if len(rows.values)]
             self.committee_ = Committee.fit(good, odd, flawed, usual, folds, seed)
             self.gallery_ = lessons.gallery(suspects)
             self.rim_ = PLAIN_RIM

@@ -43,7 +43,10 @@ def _energies(grey: torch.Tensor, bank: CurveletBank) -> torch.Tensor:
     height, width = grey.shape
     rows, columns = (np.pad(np.arange(side), (_PADDING, _PADDING + -side % 32), "reflect") for side in grey.shape)
     inside = (slice(None), slice(_PADDING, _PADDING + height), slice(_PADDING, _PADDING + width))
-    _, *rings = (functional.avg_pool2d(block[inside].square(), CELL, ceil_mode=True) for block in bank.channels(grey[rows][:, columns]))
+    _, *rings = (
+        functional.avg_pool2d(block[inside].square(), CELL, ceil_mode=True)
+        for block in bank.channels(grey[rows][:, columns])
+    )
     return torch.cat(rings)
 
 

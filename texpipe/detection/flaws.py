@@ -4,15 +4,17 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
+KINDS = ("spot", "line", "stain", "wear")  # A stain has another tone, and wear only another texture.
 _FLAWS = 4  # On one image.
+_WIDEST_SPOT, _GLARE = 16, 0.3
 
 
 def _between(random: np.random.Generator, low: float, high: float) -> float:
     return float(low * (high / low) ** random.random())
 
 
-def _shape(size: tuple[int, ...], random: np.random.Generator) -> tuple[np.ndarray, float]:
-    """How much of each pixel (H, W) a blob, a crack or a straight line covers, and its width."""
+def _shape(size: tuple[int, ...], random: np.random.Generator) -> tuple[np.ndarray, float, bool]:
+    """How much of each pixel (H, W) a blob, a crack or a straight line covers; its width; and whether it is a blob."""
     canvas = Image.new("L", (size[1], size[0]))
     draw, centre, kind = ImageDraw.Draw(canvas), random.random(2) * canvas.size, random.random()
     if kind < 0.6:
@@ -29,7 +31,8 @@ def _shape(size: tuple[int, ...], random: np.random.Generator) -> tuple[np.ndarr
     else:  # Threads and rollers run along the image's axes.
         width, reach = _between(random, 1.5, 24), _between(random, 20, 300) * np.eye(2)[random.integers(2)]
         draw.line([*(centre - reach), *(centre + reach)], 255, round(width))
-    return ndimage.gaussian_filter(np.asarray(canvas, np.float32) / 255, 0.4 + width * random.uniform(0, 0.06)), width
+    cover = ndimage.gaussian_filter(np.asarray(canvas, np.float32) / 255, 0.4 + width * random.uniform(0, 0.06))
+    return cover, width, kind < 0.6
 
 
 def _other_detail(detail: np.ndarray, random: np.random.Generator) -> np.ndarray:
@@ -50,16 +53,19 @@ def drifted(image: np.ndarray, random: np.random.Generator) -> np.ndarray:
     detail = (image + random.uniform(-0.4, 0.4) * (softer - image) - shading) * _between(random, 0.8, 1.25)
     down, across = (ndimage.gaussian_filter1d(random.normal(0, 0.08, side), 8) for side in image.shape[:2])
     light = (_between(random, 0.9, 1.1) + down[:, None] + across)[..., None]
-    return np.rot90((shading + detail) * light, 2 * int(random.integers(2))).astype(np.float32)
+    image = (shading + detail) * light
+    if random.random() < _GLARE and shading.max() > 1.2 * np.median(shading):  # Highlights burn out.
+        image = image.clip(max=max(np.quantile(shading, random.uniform(0.85, 1)), 1.2 * np.median(shading)))
+    return np.rot90(image, 2 * int(random.integers(2))).astype(np.float32)
 
 
 def with_flaws(image: np.ndarray, is_grey: bool, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """An image (H, W, 3) of about 0 to 255 with a few flaws of tone or texture, and where they are (H, W)."""
+    """An image (H, W, 3) of about 0 to 255 with a few flaws of tone or texture, and where each kind is (K, H, W)."""
     shading = ndimage.uniform_filter(image, (15, 15, 1))
-    detail, is_flaw = image - shading, np.zeros(image.shape[:2], bool)
+    detail, is_flaw = image - shading, np.zeros((len(KINDS), *image.shape[:2]), bool)
     brightest = max(255, image.max())
     for _ in range(_FLAWS):
-        cover, width = _shape(image.shape[:2], random)
+        cover, width, is_blob = _shape(image.shape[:2], random)
         # A small flaw needs more contrast to be seen, and so always has some.
         changes_tone = width < 8 or random.random() < 0.7
         other = _other_detail(detail, random) if not changes_tone or random.random() < 0.5 else detail
@@ -68,5 +74,6 @@ def with_flaws(image: np.ndarray, is_grey: bool, random: np.random.Generator) ->
         tone = changes_tone * random.choice([-1, -1, 1]) * contrast * tint
         dimming = ((shading + tone) / shading.clip(1)).clip(0.1, 1)
         image = image + cover[..., None] * (dimming * (shading + other) + tone.clip(0) - image)
-        is_flaw |= cover > 0.3
+        small, large = "spot" if is_blob else "line", "stain" if changes_tone else "wear"
+        is_flaw[KINDS.index(small if width < (_WIDEST_SPOT if is_blob else 8) else large)] |= cover > 0.3
     return image.clip(0, brightest).astype(np.float32), is_flaw

@@ -12,7 +12,7 @@ from texpipe.core.intensity import MIN_SIDE
 from texpipe.core.progress import progress_bar
 from texpipe.detection.committee import Rows, usual_parts
 from texpipe.detection.features import CELL, Maps, describe
-from texpipe.detection.flaws import drifted, with_flaws
+from texpipe.detection.flaws import KINDS, drifted, with_flaws
 from texpipe.detection.viewer import View, Viewer
 
 MOST_IMAGES = 160
@@ -47,7 +47,7 @@ def _oddest(rows: torch.Tensor, count: int) -> torch.Tensor:
 
 
 def _flawed_crop(viewer: Viewer, view: View, device: str, random: np.random.Generator) -> list[torch.Tensor]:
-    """The rows of its flawed cells, of those clear of them, and then the usual parts of those well clear."""
+    """The rows of each kind of flaw, of the cells clear of them, and then the usual parts of those well clear."""
     kept = np.argwhere(view.kept_cells())
     centre, window = CELL * kept[random.integers(len(kept))] + random.integers(CELL, size=2), []
     for middle, length in zip(centre.tolist(), view.image.shape, strict=False):
@@ -59,8 +59,9 @@ def _flawed_crop(viewer: Viewer, view: View, device: str, random: np.random.Gene
     rgb = drifted(viewer.rgb(view, (window[0], window[1])), random)
     rgb, is_flaw = with_flaws(rgb, viewer.profile.channels == 1, random)
     rows = (maps := describe(rgb, viewer.network, device)).rows()
-    shares = functional.avg_pool2d(torch.from_numpy(is_flaw)[None].float(), CELL, ceil_mode=True)[0].numpy()
-    parts = shares >= min(_TOUCHED, shares.max()), ndimage.maximum_filter(shares, 3) == 0
+    by_kind = functional.avg_pool2d(torch.from_numpy(is_flaw).float(), CELL, ceil_mode=True).numpy()
+    shares = by_kind.max(axis=0)
+    parts = *(by_kind >= np.clip(shares.max(), 1e-6, _TOUCHED)), ndimage.maximum_filter(shares, 3) == 0
     is_clear = torch.from_numpy(ndimage.maximum_filter(shares, 9) == 0)
     found = [rows[torch.from_numpy(part.ravel())] for part in parts]
     return [
@@ -72,7 +73,7 @@ def _flawed_crop(viewer: Viewer, view: View, device: str, random: np.random.Gene
 class Lessons(NamedTuple):
     good: Rows
     odd: Rows
-    flawed: Rows
+    flawed: list[Rows]  # By kind.
     usual: list[Rows]
     shown: Rows
     patches: np.ndarray  # One for each row of `shown`.
@@ -104,14 +105,12 @@ class Lessons(NamedTuple):
                     cells = np.argwhere(kept_cells[window])[picks] + [each.start for each in window]
                     patches += [viewer.patch(view, cell) for cell in cells]
                 for _ in range(crops):
-                    bad, fine, *clear = _flawed_crop(viewer, view, device, random)
-                    flawed.append((image, bad))
-                    good.append((image, fine))
-                    usual.append([(image, each) for each in clear])
-        joined = [Rows.join(parts) for parts in zip(*usual, strict=True)]
-        return cls(
-            Rows.join(good), Rows.join(odd), Rows.join(flawed), joined, Rows.join(shown), np.stack(patches), known
-        )
+                    found = [(image, each) for each in _flawed_crop(viewer, view, device, random)]
+                    flawed.append(found[: len(KINDS)])
+                    good.append(found[len(KINDS)])
+                    usual.append(found[len(KINDS) + 1 :])
+        kinds, joined = ([Rows.join(parts) for parts in zip(*each, strict=True)] for each in (flawed, usual))
+        return cls(Rows.join(good), Rows.join(odd), kinds, joined, Rows.join(shown), np.stack(patches), known)
 
     def gallery(self, suspects: np.ndarray) -> Gallery:
         kept = ~np.isin(self.shown.images.numpy(), suspects)

@@ -10,7 +10,7 @@ from skimage.measure import label
 
 from texpipe.core.tiling import tiles
 from texpipe.segmentation.committee import FLOOR, HEADS, Blend
-from texpipe.segmentation.edges import edge_steps, snapped
+from texpipe.segmentation.edges import edge_step, snapped
 from texpipe.segmentation.examples import MASKED, UNLABELLED
 from texpipe.segmentation.held_out import HeldOut
 from texpipe.segmentation.shares import COUNTED_PIXELS, agreement, class_shares, matching_offsets, softmax
@@ -224,15 +224,15 @@ def _scores(windows: Sequence[HeldOut], blend: Blend, workers: Workers) -> list[
 
 def _with_edges(windows: Sequence[HeldOut], blend: Blend, workers: Workers) -> Blend:
     """With borders moved onto edges, unless held-out strokes show that some class is itself a rim."""
-    steps = edge_steps([each.brightness for each in windows], [each.labels != MASKED for each in windows])
+    step = edge_step([each.brightness for each in windows], [each.labels != MASKED for each in windows])
     before = [_winners(each) for each in _scores(windows, blend, workers)]
     after = [
-        snapped(torch.from_numpy(own)[None], each.brightness, steps)[0].numpy()
+        snapped(torch.from_numpy(own)[None], each.brightness, step)[0].numpy()
         for own, each in zip(before, windows, strict=True)
     ]
     plain, moved = (_confusion(windows, found, np.ones(blend.offsets.shape[1])) for found in (before, after))
     losses = (plain - moved).diagonal() / plain.sum(axis=1).clip(1)
-    return blend if losses.max() > _EDGE_LOSS else blend._replace(edge_steps=steps)
+    return blend if losses.max() > _EDGE_LOSS else blend._replace(edge_step=step)
 
 
 def _with_areas(windows: Sequence[HeldOut], blend: Blend, is_dense: bool, workers: Workers) -> tuple[Blend, np.ndarray]:
@@ -256,7 +256,7 @@ def _with_areas(windows: Sequence[HeldOut], blend: Blend, is_dense: bool, worker
     if blend.smoothing and is_dense:  # Smoothing takes from thin classes.
         more = matching_offsets(_at(_scores(windows, blend, workers), counted), shares)
         blend = blend._replace(offsets=blend.offsets + trust * more.clip(-1, 1) / 2)
-    return blend if is_dense else _with_edges(windows, blend, workers), shares
+    return blend if is_dense or is_guessed else _with_edges(windows, blend, workers), shares
 
 
 def calibrate(windows: Sequence[HeldOut], classes: int, are_textures: bool, workers: Workers) -> Calibration:

@@ -46,7 +46,7 @@ class Blend(NamedTuple):
     sharpness: float = 1
     smoothing: float = 0
     min_region: int | np.ndarray = 0  # For all classes, or for each.
-    edge_steps: Sequence[float] = ()  # The least height of an edge that borders move onto, from 1 and 2 pixels away.
+    edge_step: float = 0  # The least height of an edge that borders move onto, if any.
 
     def evidence(self, opinions: Sequence[torch.Tensor]) -> torch.Tensor:
         """Log probabilities (N, ...) from those of the experts, or of the first few."""
@@ -60,7 +60,7 @@ class Blend(NamedTuple):
         """Scores (N, H, W), smoothed and moved onto edges. `borders` are the networks', if there are any."""
         if borders is None:
             borders = evidence.new_full([-(-side // CELL) for side in brightness.shape], USUAL_BORDER)
-        return snapped(smoothed(evidence, borders, self.smoothing), brightness, self.edge_steps)
+        return snapped(smoothed(evidence, borders, self.smoothing), brightness, self.edge_step)
 
 
 def _tile_side(length: int, margin: int) -> int:

@@ -8,38 +8,43 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch.nn import functional
 
-_EDGE_FACTORS = (2.5, 4)  # In medians of the range of values within 1 and 2 pixels.
+from texpipe.core.compiled import compiled
 
-
-def _extremes(brightness: torch.Tensor, reach: int) -> tuple[torch.Tensor, ...]:
-    """How far the brightest and the darkest pixel within reach differ from each, and their flat positions."""
-    # Pooling is several times faster with the channels last.
-    both = torch.stack([brightness, -brightness], dim=2)[None].permute(0, 3, 1, 2)
-    values, positions = functional.max_pool2d(both, 2 * reach + 1, 1, reach, return_indices=True)
-    return *(values - both)[0], *positions[0]
+_EDGE_FACTOR = 2.5  # In medians of the local range.
 
 
-def edge_steps(brightnesses: Sequence[torch.Tensor], kept: Sequence[np.ndarray]) -> list[float]:
-    """For each reach, the height from which a step in these images (H, W) is an edge, and not grain."""
-    steps = []
-    for reach, factor in enumerate(_EDGE_FACTORS, 1):
-        ranges = [torch.add(*_extremes(each, reach)[:2]).numpy() for each in brightnesses]
-        sample = np.concatenate([each[own][::7] for each, own in zip(ranges, kept, strict=True)])
-        steps.append(factor * float(np.median(sample)))
-    return steps
+@compiled
+def _toggle(brightness: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For the 3 x 3 pixels around each (H, W): their range, and the flat position of the extreme nearer to it."""
+    height, width = brightness.shape
+    ranges, sources = np.empty_like(brightness), np.empty(brightness.shape, np.int64)
+    for row in range(height):
+        for column in range(width):
+            low = high = own = brightness[row, column]
+            darkest = brightest = row * width + column
+            for down in range(max(row - 1, 0), min(row + 2, height)):
+                for across in range(max(column - 1, 0), min(column + 2, width)):
+                    value, position = brightness[down, across], down * width + across
+                    darkest, brightest = position if value < low else darkest, position if value > high else brightest
+                    low, high = min(low, value), max(high, value)
+            ranges[row, column], sources[row, column] = high - low, brightest if high - own < own - low else darkest
+    return ranges, sources
 
 
-def snapped(scores: torch.Tensor, brightness: torch.Tensor, steps: Sequence[float]) -> torch.Tensor:
+def edge_step(brightnesses: Sequence[torch.Tensor], kept: Sequence[np.ndarray]) -> float:
+    """The height from which a step in these images (H, W) is an edge, and not grain."""
+    ranges = [_toggle(each.contiguous().numpy())[0][own][::7] for each, own in zip(brightnesses, kept, strict=True)]
+    return _EDGE_FACTOR * float(np.median(np.concatenate(ranges)))
+
+
+def snapped(scores: torch.Tensor, brightness: torch.Tensor, step: float) -> torch.Tensor:
     """On an edge of `brightness` (H, W), each pixel takes the scores (N, H, W) of the side that it is more like.
 
-    This is the toggle mapping of Kramer and Bruckner (1975), which puts a border at half the edge's height.
+    This toggle mapping moves a border by a pixel toward half the edge's height. A `step` of 0 turns it off.
     """
-    if not len(steps):
+    if not step:
         return scores
-    sources = torch.arange(brightness.numel(), device=scores.device).view(brightness.shape)
-    for reach, step in enumerate(steps, 1):
-        up, down, brightest, darkest = _extremes(brightness, reach)
-        sources = brightest.where(up < down, darkest).where(up + down > step, sources)
-    return scores.flatten(1).index_select(1, sources.flatten()).view(scores.shape)
+    ranges, sources = _toggle(brightness.cpu().contiguous().numpy())
+    sources = np.where(ranges.ravel() > step, sources.ravel(), np.arange(ranges.size))
+    return scores.flatten(1).index_select(1, torch.from_numpy(sources).to(scores.device)).view(scores.shape)

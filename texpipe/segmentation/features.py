@@ -108,13 +108,15 @@ def _local_maps(whitened: torch.Tensor, main: torch.Tensor) -> Maps:
 class Features:
     """Turns standardised pixels into maps. It learns nothing from labels."""
 
-    def __init__(self, levels: Levels, backbones: Sequence[Backbone]) -> None:
+    def __init__(self, levels: Levels, backbones: Sequence[Backbone], token_pitch: float = STRIDE) -> None:
+        """`token_pitch` is the distance in pixels between a transformer's tokens, beside a ResNet."""
         self.levels, self.backbones = levels, backbones
         self.convolutional = [each for each in self.backbones if isinstance(each, ResNet)]
         self.transformers = [each for each in self.backbones if isinstance(each, Dinov2)]
         self.tones = len(levels.centre) + 2 * levels.components().shape[1]  # The first features are plain values.
-        # Beside a ResNet, a transformer need only tell the wider scene, at a quarter of the cost.
-        self.token_side = STRIDE if self.convolutional else STRIDE // 2
+        # Beside a ResNet, a transformer need only tell the wider scene, at a fraction of the cost.
+        self.token_pitch = token_pitch if self.convolutional else STRIDE // 2
+        self.token_side = STRIDE if self.token_pitch == STRIDE else STRIDE // 2  # Of the cells of their maps.
 
     def _mixed(self, inputs: torch.Tensor, mix: np.ndarray) -> torch.Tensor:
         return (inputs.permute(1, 2, 0) @ inputs.new_tensor(mix)).permute(2, 0, 1)[None]
@@ -150,10 +152,12 @@ class Features:
         """For one window (C, H, W), from the middle and the end of each transformer."""
         picture, maps = self._picture(padded(inputs)), []
         for network in self.transformers:
-            size = [side // self.token_side * network.patch for side in picture.shape[2:]]
+            size = [round(side / self.token_pitch) * network.patch for side in picture.shape[2:]]
             resized = functional.interpolate(picture, size, mode="bilinear", antialias=True)
             for each in network.maps(resized, [-(-network.depth // 2), network.depth]):
-                maps.append(functional.layer_norm(each.permute(0, 2, 3, 1), each.shape[1:2]).permute(0, 3, 1, 2))
+                normal = functional.layer_norm(each.permute(0, 2, 3, 1), each.shape[1:2]).permute(0, 3, 1, 2)
+                grid = [side // self.token_side for side in picture.shape[2:]]
+                maps.append(functional.interpolate(normal, grid, mode="bilinear"))
         return maps
 
     @torch.no_grad()
@@ -168,7 +172,7 @@ class Features:
         return [each.contiguous(memory_format=torch.channels_last) for each in maps]
 
     def arrays(self) -> dict[str, Any]:
-        arrays = {name: getattr(self.levels, name) for name in Levels._fields[1:]}
+        arrays = {name: getattr(self.levels, name) for name in Levels._fields[1:]} | {"token_pitch": self.token_pitch}
         for index, network in enumerate(self.backbones):
             arrays |= with_prefix(f"backbones/{index}", network.weights.arrays())
         return arrays
@@ -177,9 +181,8 @@ class Features:
     def from_arrays(cls, arrays: Mapping[str, np.ndarray], profile: Profile) -> Self:
         count = sum(name.endswith("/about") for name in arrays)
         weights = [Weights.from_arrays(under_prefix(f"backbones/{index}", arrays)) for index in range(count)]
-        return cls(
-            Levels(profile, *(arrays[name] for name in Levels._fields[1:])), [_backbone(each) for each in weights]
-        )
+        levels = Levels(profile, *(arrays[name] for name in Levels._fields[1:]))
+        return cls(levels, [_backbone(each) for each in weights], float(arrays["token_pitch"]))
 
 
 def values_at(maps: Maps, rows: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:

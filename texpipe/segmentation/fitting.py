@@ -13,7 +13,7 @@ from texpipe.segmentation.held_out import HeldOut, check_heads, check_networks
 from texpipe.segmentation.lessons import Lessons
 from texpipe.segmentation.network_fitting import NetworkPlan, fit_networks
 from texpipe.segmentation.novelty import Cells, Novelty
-from texpipe.segmentation.settings import Budget
+from texpipe.segmentation.settings import Budget, Networks
 from texpipe.segmentation.smoothing import FULL_SMOOTHING
 from texpipe.segmentation.validation import Validation
 from texpipe.segmentation.views import Viewer
@@ -24,14 +24,14 @@ _STEPS_PER_NETWORK = (600, 375)  # Few long ones suit scenes, and many short one
 _MOST_NETWORKS = 8
 
 
-def _network_budget(budget: Budget, steps: int | None, is_patchwork: bool, viewer: Viewer) -> tuple[int, int]:
-    """How many networks, and the steps of each."""
+def _network_budget(budget: Budget, steps: int | None, is_patchwork: bool, is_sparse: bool, viewer: Viewer) -> Networks:
     if steps:
         count = int(np.clip(steps // _STEPS_PER_NETWORK[is_patchwork], 1, _MOST_NETWORKS))
         return count, steps // count
-    if viewer.features.backbones or viewer.keeps_all:
-        return budget.networks[is_patchwork]
-    return budget.networks_without_weights[is_patchwork]
+    if not (viewer.features.backbones or viewer.keeps_all):
+        return budget.networks_without_weights[is_patchwork]
+    # On a scene's strokes, networks are so far behind pretrained features that they only do harm.
+    return (0, 0) if is_sparse and not is_patchwork else budget.networks[is_patchwork]
 
 
 def fit_committee(
@@ -40,8 +40,8 @@ def fit_committee(
     """`steps`, if given, replaces the budget's for the networks."""
     lessons = Lessons.of(viewer.examples, classes, budget.windows)
     are_textures = lessons.is_pasted
-    has_second_round = lessons.is_sparse and budget.learns_between_strokes
-    heads_share = 0.4 if has_second_round or _network_budget(budget, steps, are_textures, viewer)[0] else 1
+    is_sparse, may_spread = lessons.is_sparse, lessons.is_sparse and budget.learns_between_strokes
+    heads_share = 0.4 if may_spread or _network_budget(budget, steps, are_textures, is_sparse, viewer)[0] else 1
 
     def fit_heads(share: float, clues: Clues | None = None) -> tuple[Heads, list[HeldOut], list[Cells]]:
         heads = HeadFitting(lessons, viewer, budget, workers).run(0.8 * share, clues)
@@ -55,9 +55,9 @@ def fit_committee(
     is_patchwork = are_textures or (
         result.blend.smoothing == FULL_SMOOTHING and mean_iou(result.confusion) > _PATCHWORK_IOU
     )
-    count, length = _network_budget(budget, steps, is_patchwork, viewer)
-    if lessons.is_sparse and viewer.features.backbones and not (is_patchwork or steps):
-        count = 0  # On a scene's strokes, networks are so far behind pretrained features that they only do harm.
+    count, length = _network_budget(budget, steps, is_patchwork, is_sparse, viewer)
+    # Without pretrained features, the guesses in a scene are too poor to learn from.
+    has_second_round = may_spread and (is_patchwork or bool(viewer.features.backbones))
     second_share = has_second_round * (1 - heads_share) * (0.4 if count else 1)
     if has_second_round and is_patchwork:
         lessons = lessons.spread(result.predicted, budget.windows)

@@ -17,7 +17,7 @@ from texpipe.segmentation.views import MOSAIC_SIDE, SIDE, VIEWS, View, Viewer, W
 from texpipe.segmentation.workers import Workers
 
 _ROWS_PER_STEP = 80  # Labelled pixels in the heads' table, for each step of their training.
-_STROKE_STEPS = 120
+_STROKE_STEPS, _STROKE_VIEWS = 120, 0.7
 _TRIAL_STEPS, _PLAIN_MISSES = 60, 0.22
 _GUESSED_ROWS = 0.8  # Their share of the table, if every window has guesses.
 _REGIONS = 6
@@ -110,13 +110,8 @@ class HeadFitting:
             count = max(min(4 * self.budget.views, self.budget.views * self.classes), 2 * self.classes)
             jobs = [partial(self._rows_of_mosaic, number, count) for number in range(count)]
         else:  # With many windows, each is seen in fewer ways.
-            views = int(
-                np.clip(
-                    self.budget.viewed * (0.7 if self.is_sparse else 1) * SIDE**2 / self.lessons.area,
-                    2,
-                    self.budget.views,
-                )
-            )
+            area = self.budget.viewed * SIDE**2 * (_STROKE_VIEWS if self.lessons.is_sparse else 1)
+            views = int(np.clip(area / self.lessons.area, 2, self.budget.views))
             jobs = [
                 partial(self._rows_of_view, index, turn, views)
                 for index, turn in np.ndindex(len(self.lessons.windows), views)
@@ -137,13 +132,14 @@ class HeadFitting:
         # The pixels of a stroke are near copies, which longer training would learn by heart.
         steps, is_dense = self.budget.head_steps, not self.is_sparse and not self.lessons.is_pasted
         steps = min(steps, _STROKE_STEPS) if self.is_sparse else steps
-        width = max(self.budget.head_width, min(2 * self.classes, 128))
+        width, second = self.budget.head_widths
+        wide = Recipe(depths, max(width, min(2 * self.classes, 128)), steps, rate=0.02, dropped=0.2)
         return [
             Recipe([self.viewer.features.tones], width=16, steps=_STROKE_STEPS, rate=0.06),
             Recipe(
                 depths[: 3 if is_dense else 2], width=32, steps=2 * steps if is_dense else _STROKE_STEPS, rate=0.025
             ),
-            Recipe(depths, width, steps, rate=0.02, noise=1.4 if self.is_sparse else 0.5, dropped=0.2),
+            wide._replace(noise=1.4) if self.is_sparse else wide._replace(noise=0.5, second_width=second),
         ]
 
     def _clues(self, table: Table, folds: np.ndarray, changes: np.ndarray) -> Clues:

@@ -13,7 +13,7 @@ from texpipe.segmentation.features import LOCAL_MAPS, Maps
 from texpipe.segmentation.training import rate_factor
 
 _DECAY, _BETAS = 0.1, (0.9, 0.99)
-_BATCH, _SECOND_WIDTH = 384, 16
+_BATCH = 384
 _LEAST_SPREAD = 0.1
 _PIXELS_AT_ONCE = 8192  # They stay in the processor's cache.
 
@@ -27,6 +27,7 @@ class Recipe(NamedTuple):
     rate: float
     noise: float = 0  # In standard deviations. It stands in for the variety that the pixels of a stroke lack.
     dropped: float = 0  # The chance that a pixel is shown without a map, so that none is leaned on alone.
+    second_width: int = 16
 
 
 class Head(NamedTuple):
@@ -99,8 +100,8 @@ class HeadGroup:
     def __init__(self, table: Table, recipe: Recipe, is_shown: torch.Tensor, classes: int, seed: int) -> None:
         self.table, self.recipe, self.is_shown = table, recipe, is_shown.float()
         self.random = torch.Generator().manual_seed(seed)
-        self.inputs, width = sum(recipe.depths), recipe.width
-        self.shapes = [(self.inputs + 1, width), (width + 1, _SECOND_WIDTH), (_SECOND_WIDTH + 1, classes)]
+        self.inputs, width, second = sum(recipe.depths), recipe.width, recipe.second_width
+        self.shapes = [(self.inputs + 1, width), (width + 1, second), (second + 1, classes)]
         starts = [(2 * torch.rand(shape, generator=self.random) - 1) / shape[0] ** 0.5 for shape in self.shapes]
         # All start alike, so that those that miss some labels stand in well for the one that has them all.
         self.layers = [each.to(table.values.device).repeat(len(is_shown), 1, 1) for each in starts]

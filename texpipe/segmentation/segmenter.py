@@ -110,15 +110,15 @@ class TextureSegmenter(StoredModel, BaseEstimator):
         classes, examples = index_examples(batch, labels, kept)
         profile = training_profile([Facts.of(*pair) for pair in zip(batch, kept, strict=True)])
         backbones, notice = cache.backbones(settings.backbone) if cache else load_backbones(settings.backbone)
+        budget = BUDGETS["fast" if settings.steps and settings.steps < _FEW_STEPS else settings.effort]
         viewer = Viewer(
             examples,
-            Features((cache and cache.levels) or Levels.of(examples, profile), backbones),
+            Features((cache and cache.levels) or Levels.of(examples, profile), backbones, budget.token_pitch),
             cache or FeatureCache(_CACHE_MEGABYTES),
             resolve_device(self.device),
             seed=int(check_random_state(self.random_state).randint(1 << 31)),
             keeps_all=cache is not None,
         )
-        budget = BUDGETS["fast" if settings.steps and settings.steps < _FEW_STEPS else settings.effort]
         committee, self.validation_ = fit_committee(
             viewer, len(classes), budget, settings.steps, checkpoint and Path(checkpoint), Workers(progress)
         )

@@ -37,8 +37,9 @@ class Budget(NamedTuple):
     views: int  # Of each window, at most, for the heads.
     windows: int  # At most.
     viewed: int  # The area of all views, in windows of 256 x 256, as far as two views of each allow.
+    token_pitch: float  # Pixels between a transformer's tokens.
     head_steps: int
-    head_width: int
+    head_widths: tuple[int, int]
     learns_between_strokes: bool
     networks: tuple[Networks, Networks]
     networks_without_weights: tuple[Networks, Networks]
@@ -49,8 +50,9 @@ BUDGETS = {
         views=4,
         windows=64,
         viewed=48,
+        token_pitch=32,
         head_steps=200,
-        head_width=32,
+        head_widths=(32, 16),
         learns_between_strokes=False,
         networks=((0, 0), (0, 0)),
         networks_without_weights=((0, 0), (1, 250)),
@@ -58,19 +60,21 @@ BUDGETS = {
     "standard": Budget(
         views=12,
         windows=96,
-        viewed=192,
-        head_steps=700,
-        head_width=48,
+        viewed=144,
+        token_pitch=21,
+        head_steps=600,
+        head_widths=(48, 48),
         learns_between_strokes=True,
-        networks=((1, 400), (4, 240)),
+        networks=((1, 320), (4, 200)),
         networks_without_weights=((2, 400), (4, 275)),
     ),
     "best": Budget(
         views=12,
         windows=256,
         viewed=480,
+        token_pitch=16,
         head_steps=1200,
-        head_width=64,
+        head_widths=(64, 64),
         learns_between_strokes=True,
         networks=((4, 1200), (8, 450)),
         networks_without_weights=((4, 1200), (8, 450)),

@@ -119,7 +119,7 @@ class FeatureCache:
     def maps(self, features: Features, inputs: torch.Tensor, tokens: Maps | None = None) -> Maps:
         inputs = padded(inputs)
         digest = hashlib.sha1(np.ascontiguousarray(inputs.permute(1, 2, 0).cpu()).data, usedforsecurity=False)
-        revisions = [each.weights.revision for each in features.backbones]
+        revisions = [(each.weights.revision, features.token_pitch) for each in features.backbones]
         digest.update(
             repr(
                 (inputs.shape, tokens is None, inputs.device, revisions, features.levels.correlations.tolist())
