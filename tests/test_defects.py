@@ -15,6 +15,7 @@ import texpipe
 from texpipe import DefectDetector, InputError
 from texpipe.detection import committee, features, lessons
 from texpipe.detection.threshold import HeldOut, choose_threshold, suspects_among
+from texpipe.detection.windows import Windows
 from texpipe.jobs.defects_truth import auroc, tally
 
 
@@ -69,6 +70,20 @@ def test_a_small_flaw_is_found_in_its_place_at_any_size(either_detector, shape, 
     assert heat.shape == shape and heat.max() == pytest.approx(detector.decision_function([image])[0])
     assert heat.max() > 0 and np.abs(np.argwhere(heat > 0) - place).max() < 40
     assert np.abs(np.subtract(np.unravel_index(heat.argmax(), shape), place)).max() <= 10
+
+
+@pytest.mark.parametrize("shape", [(61, 700), (70, 70), (200, 203)])
+def test_another_size_of_image_is_no_flaw(either_detector, shape):
+    assert not either_detector.predict([weave(51, shape)])[0]
+
+
+@given(*[st.tuples(st.integers(2, 150), st.integers(2, 150))] * 3)
+def test_windows_cover_an_image_once_in_the_good_images_sizes(one, other, grid):
+    windows, cells = Windows.of([one, other]), np.arange(np.prod(grid)).reshape(grid)
+    tiles = windows.tiles(grid)
+    assert sorted(np.concatenate([cells[tile.window][tile.inner] for tile in tiles], axis=None)) == [*range(cells.size)]
+    sizes = np.array([cells[tile.window].shape for tile in tiles])
+    assert (sizes >= np.minimum(windows.least, grid)).all() and (sizes <= np.maximum(one, other)).all()
 
 
 def test_what_is_masked_counts_for_nothing(detector):

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 import texpipe
 from texpipe import InputError, TextureSegmenter
 from texpipe.segmentation import committee, features, sampling
+from texpipe.segmentation.settings import BUDGETS
 from texpipe.segmentation.views import FeatureCache
 
 TRUTH = np.digitize(np.add.outer(np.arange(256), np.arange(512)), [280, 490])
@@ -139,11 +140,42 @@ def test_thin_things_in_a_label_map_are_not_smoothed_away():
     assert iou(TextureSegmenter(steps=40).fit([image], [cracks.astype(int)]).predict(unseen) == 1, truth) > 0.9
 
 
+@pytest.mark.parametrize("is_rim_a_class", [False, True])
+def test_a_middling_class_lines_an_edge_only_if_strokes_say_so(is_rim_a_class):
+    pores = discs(3, radii=(8, 14), count=20)[1] > 0
+    truth = np.where(pores, 0, 2)
+    if is_rim_a_class:
+        truth[ndimage.binary_dilation(pores, iterations=2) & ~pores] = 1
+    truth[:, :24] = 1
+    random, inside = np.random.default_rng(0), np.ones(truth.shape, bool)
+    image = (ndimage.gaussian_filter(np.take([30.0, 110, 190], truth), 0.7) + random.normal(0, 3, truth.shape)) / 255
+    if not is_rim_a_class:
+        inside = ndimage.maximum_filter(truth, 7) == ndimage.minimum_filter(truth, 7)
+    strokes = np.where(inside & (np.arange(192)[:, None] % 12 == 5), truth, -1)
+    found = TextureSegmenter("fast").fit([image], [strokes]).predict(image)
+    rims = (found[:, 32:] == 1).sum()
+    assert rims == pytest.approx((truth[:, 32:] == 1).sum(), rel=0.15, abs=60)
+    assert (found == 0).sum() == pytest.approx((truth == 0).sum(), rel=0.08)
+
+
+def test_learning_between_strokes_keeps_held_out_strokes_unseen(pretrained, monkeypatch):
+    """The classes are drawn at random, so a score above chance could only come from a leak."""
+    small = BUDGETS["standard"]._replace(viewed=4, head_steps=150)
+    monkeypatch.setitem(BUDGETS, "standard", small)
+    strokes, random = np.full((256, 256), -1), np.random.default_rng(0)
+    for index, cell in enumerate(random.permutation(64)):
+        top, left = np.multiply(32, divmod(cell, 8))
+        strokes[top + 14 : top + 17, left + 8 : left + 24] = index % 2
+    model = TextureSegmenter().fit([image := TEXTURES["gravel"][:256, :256]], [strokes])
+    confusion = model.validation_.confusion
+    assert np.mean(confusion.diagonal() / confusion.sum(axis=1)) < 0.65 < model.score([image], [strokes])
+
+
 def test_the_pores_of_a_real_slice_are_found_from_a_few_strokes(data):
     image, strokes = (texpipe.read_image(data / f"real/few-strokes/{part}/slice.png") for part in ("images", "labels"))
     strokes = strokes.astype(int) - 1
     found = TextureSegmenter("fast").fit([image], [strokes]).predict(image)
-    assert (found == 0).mean() == pytest.approx(0.116, abs=0.06) and (found[strokes == 0] == 0).mean() > 0.9
+    assert (found == 0).mean() == pytest.approx(0.116, abs=0.035) and (found[strokes == 0] == 0).mean() > 0.9
 
 
 def test_the_clean_up_can_be_changed_after_fitting_and_is_stored(disc_model, tmp_path):

@@ -17,6 +17,7 @@ from texpipe.backbones.weights import Weights
 from texpipe.core.intensity import Facts, Profile
 from texpipe.segmentation import calibration, refinement
 from texpipe.segmentation.committee import network_opinion
+from texpipe.segmentation.edges import snapped
 from texpipe.segmentation.examples import index_examples
 from texpipe.segmentation.features import Features, values_at
 from texpipe.segmentation.folds import FOLDS, NEVER, split_examples
@@ -97,6 +98,14 @@ def test_labels_turn_with_their_pixels(view):
     maps, moved = viewer.turned(window, view, places, False)
     expected = (levels.profile.conform(smooth)[window.tile.place][*places] - levels.centre) / levels.spread
     np.testing.assert_allclose(values_at(maps, *torch.tensor(moved.copy()).float())[:, 0], expected[:, 0], atol=0.02)
+
+
+@given(st.integers(0, 1000))
+def test_snapping_is_the_toggle_mapping(seed):
+    values = np.random.default_rng(seed).random((9, 13), np.float32)
+    low, high = ndimage.minimum_filter(values, 3), ndimage.maximum_filter(values, 3)
+    expected = np.where(high - low > 0.8, np.where(high - values < values - low, high, low), values)
+    assert np.array_equal(snapped(torch.tensor(values)[None], torch.tensor(values), 0.8)[0], expected)
 
 
 def test_many_examples_are_covered_by_few_windows():

@@ -18,7 +18,7 @@ from texpipe.segmentation.smoothing import FULL_SMOOTHING, smoothed
 from texpipe.segmentation.validation import Place
 from texpipe.segmentation.workers import Workers
 
-PRIOR_WEIGHTS = np.array([0.05, 0.25, 0.45, 0.3])  # By expert.
+PRIOR_WEIGHTS = np.array([0.05, 0.25, 0.45, 0.4])  # By expert.
 TEXTURE_WEIGHTS = np.array([0.01, 0.02, 0.5, 0.5])
 _WEIGHT_PENALTY, _OFFSET_PENALTY = 0.01, 0.002
 _FITTED_PIXELS = 4000

@@ -56,6 +56,11 @@ class Blend(NamedTuple):
             total = total.add(opinion.clamp(min=FLOOR), alpha=weight)
         return total.log_softmax(dim=0)
 
+    def with_expert(self, weight: float) -> Self:
+        """One more, which has no offsets."""
+        offsets = np.vstack([self.offsets, np.zeros(self.offsets.shape[1])])
+        return self._replace(weights=np.r_[(1 - weight) * self.weights, weight], offsets=offsets)
+
     def cleaned(self, evidence: torch.Tensor, brightness: torch.Tensor, borders: Any = None) -> torch.Tensor:
         """Scores (N, H, W), smoothed and moved onto edges. `borders` are the networks', if there are any."""
         if borders is None:
@@ -135,7 +140,8 @@ class Committee(NamedTuple):
             brightness, borders = self.features.brightness(maps), None
             del maps
             if self.networks:
-                opinion, borders = network_opinion(self.networks, inputs)
+                opinion, found = network_opinion(self.networks, inputs)
+                borders = None if self.networks[0].is_sharp else found  # A scene's smoothing was chosen without them.
                 opinions.append(opinion)
             scores = blend.cleaned(blend.evidence(opinions), brightness, borders)[:, inner[0], inner[1]]
             is_strange = self.novelty.is_strange(cells) if self.novelty else np.zeros(0, bool)

@@ -17,7 +17,8 @@ from texpipe.segmentation.views import MOSAIC_SIDE, SIDE, VIEWS, View, Viewer, W
 from texpipe.segmentation.workers import Workers
 
 _ROWS_PER_STEP = 80  # Labelled pixels in the heads' table, for each step of their training.
-_STROKE_STEPS, _STROKE_VIEWS = 120, 0.7
+_STROKE_STEPS, _STROKE_VIEWS = 120, 0.55
+_FINE_STEPS = (0.08, 0.14), (300, _STROKE_STEPS)  # By the tones' misses. Where they are few, borders are what is left.
 _TRIAL_STEPS, _PLAIN_MISSES = 60, 0.22
 _GUESSED_ROWS = 0.8  # Their share of the table, if every window has guesses.
 _REGIONS = 6
@@ -32,6 +33,7 @@ class Clues(NamedTuple):
     light: bool
     size: bool
     levels: bool  # Grey levels alone all but tell the classes, in every image.
+    tone_misses: float  # From 0 to 1, which is chance.
 
 
 class Heads(NamedTuple):
@@ -127,20 +129,23 @@ class HeadFitting:
         group.train(lambda: self.workers.advance(0))
         return group
 
-    def _recipes(self, depths: list[int]) -> list[Recipe]:
+    def _recipes(self, depths: list[int], tone_misses: float = 1) -> list[Recipe]:
         """For the heads on tones, on the finest maps, and on all maps."""
-        # The pixels of a stroke are near copies, which longer training would learn by heart.
-        steps, is_dense = self.budget.head_steps, not self.is_sparse and not self.lessons.is_pasted
-        steps = min(steps, _STROKE_STEPS) if self.is_sparse else steps
-        width, second = self.budget.head_widths
-        wide = Recipe(depths, max(width, min(2 * self.classes, 128)), steps, rate=0.02, dropped=0.2)
-        return [
-            Recipe([self.viewer.features.tones], width=16, steps=_STROKE_STEPS, rate=0.06),
-            Recipe(
-                depths[: 3 if is_dense else 2], width=32, steps=2 * steps if is_dense else _STROKE_STEPS, rate=0.025
-            ),
-            wide._replace(noise=1.4) if self.is_sparse else wide._replace(noise=0.5, second_width=second),
-        ]
+        steps, (width, second) = self.budget.head_steps, self.budget.head_widths
+        tones = Recipe([self.viewer.features.tones], width=16, steps=_STROKE_STEPS, rate=0.06)
+        fine = Recipe(depths[:2], width=32, steps=_STROKE_STEPS, rate=0.025)
+        wide = Recipe(depths, max(width, min(2 * self.classes, 128)), steps, rate=0.02, noise=0.5, dropped=0.2)
+        if self.is_sparse:
+            # The pixels of a stroke are near copies, which long training would learn by heart from rich features.
+            fine = fine._replace(steps=int(np.interp(tone_misses, *_FINE_STEPS)))
+            return [
+                tones,
+                fine,
+                wide._replace(noise=1.4, steps=_STROKE_STEPS) if self.viewer.features.backbones else wide,
+            ]
+        if not self.lessons.is_pasted:
+            fine = fine._replace(depths=depths[:3], width=width, steps=2 * steps, second_width=second)
+        return [tones, fine, wide._replace(second_width=second)]
 
     def _clues(self, table: Table, folds: np.ndarray, changes: np.ndarray) -> Clues:
         """A change is left out if heads that never saw it miss some class's held-out labels far less often."""
@@ -163,11 +168,10 @@ class HeadFitting:
             bool((varied - each).max() > 0.15 and each.sum() < 0.5 * varied.sum()) for each in others
         )
         chance = 1 - 1 / self.classes
-        is_plain = bool(tones[2].mean() < _PLAIN_MISSES * chance)
+        is_plain = (tone_misses := float(tones[2].mean() / chance)) < _PLAIN_MISSES
         is_all_tone = is_plain and bool(wide[0].mean() > chance / 2)
-        return Clues(
-            direction, light or is_all_tone, size, is_plain and self.is_grey and self.lessons.split.kind == "images"
-        )
+        levels = is_plain and self.is_grey and self.lessons.split.kind == "images"
+        return Clues(direction, light or is_all_tone, size, levels, tone_misses)
 
     def run(self, share: float, clues: Clues | None = None) -> Heads:
         """`share` is its part of the whole fit. `clues` are found, unless they are given."""
@@ -177,7 +181,7 @@ class HeadFitting:
         is_shown = np.stack([is_allowed & (folds != fold) for fold in range(FOLDS + 1)])
         # For the tones, grey levels count as they are, but hues drift.
         rows = [is_shown & ~(is_relit & self.is_grey), is_shown & ~(is_relit & clues.levels), is_shown]
-        jobs = list(zip(self._recipes(table.depths), rows, strict=True))
+        jobs = list(zip(self._recipes(table.depths, clues.tone_misses), rows, strict=True))
         # The slowest goes first.
         trained = self.workers.map(lambda job: self._train(table, *job).heads(), jobs[::-1], 0.25 * share)
         return Heads(trained[::-1], clues, [self.pasted_cells[number] for number in sorted(self.pasted_cells)])

@@ -52,7 +52,7 @@ class NetworkPlan(NamedTuple):
 def fit_networks(
     plan: NetworkPlan, lessons: Lessons, viewer: Viewer, checkpoint: Path | None, workers: Workers, share: float
 ) -> list[tuple[int, EnergyUNet]]:
-    """Each with the fold that it never saw. `share` is their part of the whole fit."""
+    """Each with the fold that it never saw, if any. `share` is their part of the whole fit."""
     scored = np.concatenate([window.folds[window.labels >= 0] for window in lessons.checked])
     present = np.flatnonzero(np.bincount(scored[scored != NEVER])).tolist()
     # A network that had to do without half of all labels would be too weak, so then some see them all.
@@ -61,6 +61,7 @@ def fit_networks(
         if len(present) < 3
         else present * plan.networks
     )
+    folds = folds if plan.is_patchwork else [FOLDS] * plan.networks
     digest, levels = _digest(lessons.examples, viewer.seed) if checkpoint else "", viewer.features.levels
 
     def train(member: int) -> tuple[int, Any]:

@@ -60,7 +60,7 @@ BUDGETS = {
     "standard": Budget(
         views=12,
         windows=96,
-        viewed=144,
+        viewed=192,
         token_pitch=21,
         head_steps=600,
         head_widths=(48, 48),
