@@ -1,6 +1,8 @@
 """The defect detector beside short rewrites of PatchCore and AnomalyDINO, side by side in processor seconds.
 
-python benchmarks/defect_peers.py real|drawn [METHOD ...]
+python benchmarks/defect_peers.py real|few|drawn [METHOD ...]
+
+`few` is `real` with eight good images a set.
 """
 
 import os
@@ -8,6 +10,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -26,14 +29,17 @@ from texpipe.descriptors.views import imagenet_inputs
 Scorer = Callable[[np.ndarray], tuple[float, np.ndarray]]  # An image's score and its map.
 
 
-def real_problems(data: Path) -> Iterator[Problem]:
+def real_problems(data: Path, most: int | None = None) -> Iterator[Problem]:
     def read(folder: Path) -> list[np.ndarray]:
         return [np.atleast_3d(texpipe.read_image(path)) for path in sorted(folder.iterdir())]
 
     for root in sorted(data.glob("real/defects-*")):
         fine, masks = read(root / "test/good"), [each.max(axis=2) > 127 for each in read(root / "test/masks")]
         blank = [np.zeros(image.shape[:2], bool) for image in fine]
-        yield Problem(root.name, read(root / "good"), fine + read(root / "test/defective"), blank + masks)
+        good = read(root / "good")
+        yield Problem(
+            root.name, good[:: len(good) // most] if most else good, fine + read(root / "test/defective"), blank + masks
+        )
 
 
 def nearest_patches(
@@ -113,7 +119,8 @@ def pixel_auroc(truth: np.ndarray, heat: np.ndarray) -> float:
 @torch.no_grad()
 def main(which: str = "real", *methods: str) -> None:
     results = defaultdict(list)
-    for problem in {"real": real_problems, "drawn": problems}[which](Path(os.environ["TEXPIPE_DATA"])):
+    suites = {"real": real_problems, "few": partial(real_problems, most=8), "drawn": problems}
+    for problem in suites[which](Path(os.environ["TEXPIPE_DATA"])):
         truth = np.array([mask.any() for mask in problem.masks])
         pixels = np.concatenate([mask.ravel() for mask in problem.masks])
         for method in methods or METHODS:

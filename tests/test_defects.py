@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 
 import texpipe
 from texpipe import DefectDetector, InputError
-from texpipe.detection import committee, features, lessons
+from texpipe.detection import committee, features
 from texpipe.detection.threshold import HeldOut, choose_threshold, suspects_among
 from texpipe.detection.windows import Windows
 from texpipe.jobs.defects_truth import auroc, tally
@@ -38,7 +38,6 @@ GOOD = [weave(seed, exposure=0.6 + seed / 20) for seed in range(12)]
 def short_lessons():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(committee, "_STEPS", 70)
-        patch.setattr(lessons, "_FEWEST_CROPS", 24)
         yield
 
 

@@ -24,6 +24,7 @@ _FLAWED_ROWS, _GOOD_ROWS, _ROUND = (
     60,
 )  # Of each kind in a batch; and the steps between searches for hard good cells.
 _RIDGE = 0.01
+_LEAST_WAY, _MOST_WAY = 0.5, 1.5
 _DISTANCE_WEIGHTS = (0.2, 0.3)  # For the usual parts, where the small network has 1.
 _FAR = 2  # What a distance has beyond this counts in full, whatever the small network makes of a thing so strange.
 _AROUND, _AROUND_WEIGHT = 9, 0.3  # Cells, over which a wide faint flaw adds up.
@@ -97,10 +98,21 @@ def _held_out(opinion: Callable[[torch.Tensor], torch.Tensor], rows: Rows, folds
     return values[torch.arange(len(values)), torch.from_numpy(folds)[rows.images]]
 
 
-def _standard(values: torch.Tensor) -> torch.Tensor:
-    """The median of an opinion on good cells, and the way from there to their top thousandth."""
-    middle, high = values.view(len(values), -1).quantile(torch.tensor([0.5, 0.999]), dim=0)
-    return torch.stack([middle, (high - middle).clamp(min=0.5)], dim=1)
+def _usual_peak(values: torch.Tensor, images: torch.Tensor) -> torch.Tensor:
+    """How far above the median most good images reach. A few hidden flaws leave that alone."""
+    return torch.stack([values[images == each].max() for each in images.unique()]).quantile(0.75) - values.median()
+
+
+def _distance_standard(values: torch.Tensor, images: torch.Tensor) -> torch.Tensor:
+    """The median on good cells, and the way from there to their top thousandth, as far as that is usual."""
+    way = (values.quantile(0.999) - values.median()).minimum(_MOST_WAY * _usual_peak(values, images))
+    return torch.stack([values.median(), way.clamp(min=0.5)])
+
+
+def _kind_standard(values: torch.Tensor, images: torch.Tensor, flawed: torch.Tensor) -> torch.Tensor:
+    """The median and the usual peak. On spotless images any drift would pass that, so it is part way to `flawed`."""
+    way = _usual_peak(values, images).maximum(_LEAST_WAY * (flawed.median() - values.median()))
+    return torch.stack([values.median(), way.clamp(min=0.5)])
 
 
 class _Heads(NamedTuple):
@@ -166,9 +178,16 @@ class Committee(NamedTuple):
         fine = Rows(*map(torch.cat, zip(good, odd, strict=True)))
         heads = _Heads.fit(fine, flawed, is_seen, seed)
         distances = [_Gaussians.fit(rows, is_seen) for rows in usual]
-        opinions = [_held_out(heads.judge, good, folds)]
-        opinions += [_held_out(each.judge, rows, folds) for each, rows in zip(distances, usual, strict=True)]
-        return cls(heads, distances, torch.cat([_standard(each) for each in opinions]))
+        logits = _held_out(heads.judge, good, folds)
+        standards = [
+            _kind_standard(logits[:, kind], good.images, _held_out(heads.judge, rows, folds)[:, kind])
+            for kind, rows in enumerate(flawed)
+        ]
+        standards += [
+            _distance_standard(_held_out(each.judge, rows, folds), rows.images)
+            for each, rows in zip(distances, usual, strict=True)
+        ]
+        return cls(heads, distances, torch.stack(standards))
 
     def plain_flaw(self, flawed: Sequence[Rows], folds: np.ndarray) -> float:
         """The heat of a made-up flaw that is plain to see."""

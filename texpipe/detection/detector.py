@@ -42,6 +42,7 @@ from texpipe.io.stored import State, StoredModel
 
 _DEFAULTS = DetectorSettings()
 _FOLDS = 5
+_SEARCHES = 2  # For suspects. One may hide behind another until that is left out.
 
 Masked = tuple[np.ndarray, np.ndarray | None]
 
@@ -192,9 +193,13 @@ class DefectDetector(StoredModel, BaseEstimator):
             )
 
         held_out = without(np.empty(0, int))
-        suspects = suspects_among(held_out.scores, held_out.tail)
-        # It takes two other sources to vouch against them.
-        return without(suspects) if len(suspects) and len(np.unique(np.delete(folds, suspects))) > 1 else held_out
+        for _ in range(_SEARCHES):
+            suspects = suspects_among(held_out.scores, held_out.tail)
+            # It takes two other sources to vouch against them.
+            if len(suspects) <= len(held_out.suspects) or len(np.unique(np.delete(folds, suspects))) < 2:
+                break
+            held_out = without(suspects)
+        return held_out
 
     def _score(
         self, view: View, member: int | None = None, known: Mapping[tuple[int, int], Maps] = {}, image: int = 0

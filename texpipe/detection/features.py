@@ -1,5 +1,6 @@
 """Describing each cell of 8 x 8 pixels: by curvelets and tones, and by a pretrained network if it is at hand."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -32,6 +33,14 @@ def box_mean(maps: torch.Tensor, height: int, width: int) -> torch.Tensor:
     return torch.from_numpy(sums / shares)
 
 
+def _pooled(maps: torch.Tensor, pool: Callable[..., torch.Tensor] = functional.avg_pool2d) -> torch.Tensor:
+    """Over cells. A short last one reaches back, since mirrored pixels would break a weave, as a flaw does."""
+    for axis, length in enumerate(maps.shape[1:], 1):
+        if extra := length % CELL:
+            maps = torch.cat([maps.narrow(axis, 0, length - extra), maps.narrow(axis, length - CELL, CELL)], axis)
+    return pool(maps, CELL)
+
+
 @lru_cache(4)
 def _bank(_shape: tuple[int, ...]) -> CurveletBank:
     """One for each size, whose filters it keeps."""
@@ -43,10 +52,7 @@ def _energies(grey: torch.Tensor, bank: CurveletBank) -> torch.Tensor:
     height, width = grey.shape
     rows, columns = (np.pad(np.arange(side), (_PADDING, _PADDING + -side % 32), "reflect") for side in grey.shape)
     inside = (slice(None), slice(_PADDING, _PADDING + height), slice(_PADDING, _PADDING + width))
-    _, *rings = (
-        functional.avg_pool2d(block[inside].square(), CELL, ceil_mode=True)
-        for block in bank.channels(grey[rows][:, columns])
-    )
+    _, *rings = (_pooled(block[inside].square()) for block in bank.channels(grey[rows][:, columns]))
     return torch.cat(rings)
 
 
@@ -55,8 +61,8 @@ def _tones(pixels: torch.Tensor) -> torch.Tensor:
     grey = pixels.mean(0, keepdim=True)
     dot, spot, patch, around, across, down = (box_mean(grey, *size) for size in _BOXES)
     contrasts = torch.cat([dot - patch, spot - around, across - around, down - around]) / (around + 0.2)
-    colours = functional.avg_pool2d(torch.cat([grey, pixels - grey]), CELL, ceil_mode=True)
-    extremes = functional.max_pool2d(torch.cat([contrasts, -contrasts]), CELL, ceil_mode=True)
+    colours = _pooled(torch.cat([grey, pixels - grey]))
+    extremes = _pooled(torch.cat([contrasts, -contrasts]), functional.max_pool2d)
     return torch.cat([extremes, colours, *(colours - box_mean(colours, side, side) for side in (5, 13))])
 
 
@@ -100,10 +106,7 @@ class Maps(NamedTuple):
 
 
 def describe(rgb: np.ndarray, network: Dinov2 | None, device: str) -> Maps:
-    """Pixels (H, W, 3) of about 0 to 255. The maps are on the CPU.
-
-    A last cell may be short, since mirrored pixels would break a weave, as a flaw does.
-    """
+    """Pixels (H, W, 3) of about 0 to 255. The maps are on the CPU."""
     parts = [own_maps(torch.from_numpy(rgb.clip(0) / LEVEL).permute(2, 0, 1).contiguous())]
     if network:
         if has_bfloat16() and device == "cpu":  # Once, where autocast would convert them for every image.

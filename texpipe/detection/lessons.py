@@ -51,7 +51,7 @@ def _flawed_crop(viewer: Viewer, view: View, device: str, random: np.random.Gene
     kept = np.argwhere(view.kept_cells())
     centre, window = CELL * kept[random.integers(len(kept))] + random.integers(CELL, size=2), []
     for middle, length in zip(centre.tolist(), view.image.shape, strict=False):
-        # Other sizes, and a short last cell, must be known to be harmless.
+        # Other sizes of image must be known to be harmless.
         side = min(_CROP, length) * (random.uniform(0.25, 1) if random.random() < _SHORT_SIDES else 1)
         side = max(int(side - random.integers(CELL)), min(MIN_SIDE, length))
         start = max(min(middle - side // 2, length - side), 0)

@@ -16,8 +16,12 @@ PATCH = 48  # The side of the patches that a report shows.
 _EXPOSURE_SLACK = 1.3  # So far beyond the good images' exposures is still put right.
 
 
-def in_pixels(window: Window) -> Window:
-    rows, columns = (slice(CELL * each.start, CELL * each.stop) for each in window)
+def _in_pixels(window: Window, shape: tuple[int, ...]) -> Window:
+    """A window that ends in a short cell starts that much earlier, and so keeps its size."""
+    stops = (min(CELL * each.stop, side) for each, side in zip(window, shape, strict=False))
+    rows, columns = (
+        slice(max(stop - CELL * (each.stop - each.start), 0), stop) for each, stop in zip(window, stops, strict=True)
+    )
     return rows, columns
 
 
@@ -83,7 +87,7 @@ class Viewer(NamedTuple):
         return [tile for tile in self.windows.tiles(kept.shape) if kept[tile.place].any()]
 
     def maps(self, view: View, tile: Tile, device: str) -> Maps:
-        return describe(self.rgb(view, in_pixels(tile.window)), self.network, device)
+        return describe(self.rgb(view, _in_pixels(tile.window, view.image.shape)), self.network, device)
 
     def patch(self, view: View, cell: Sequence[int]) -> np.ndarray:
         """(PATCH, PATCH, 1 or 3) uint8 around a cell, to look at."""

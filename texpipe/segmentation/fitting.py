@@ -14,12 +14,11 @@ from texpipe.segmentation.lessons import Lessons
 from texpipe.segmentation.network_fitting import NetworkPlan, fit_networks
 from texpipe.segmentation.novelty import Cells, Novelty
 from texpipe.segmentation.settings import Budget, Networks
-from texpipe.segmentation.smoothing import FULL_SMOOTHING
 from texpipe.segmentation.validation import Validation
 from texpipe.segmentation.views import Viewer
 from texpipe.segmentation.workers import Workers
 
-_PATCHWORK_IOU = 0.85
+_PATCHWORK_IOU, _PATCHWORK_SMOOTHING = 0.85, 6
 _STEPS_PER_NETWORK = (600, 375)  # Few long ones suit scenes, and many short ones patchworks.
 _MOST_NETWORKS = 8
 _LEADING_WEIGHT = 0.6
@@ -58,7 +57,7 @@ def fit_committee(
     result = calibrate(held, classes, are_textures, workers)
     # A patchwork has large regions of distinct textures. Anything else is a scene.
     is_patchwork = are_textures or (
-        result.blend.smoothing == FULL_SMOOTHING and mean_iou(result.confusion) > _PATCHWORK_IOU
+        result.blend.smoothing >= _PATCHWORK_SMOOTHING and mean_iou(result.confusion) > _PATCHWORK_IOU
     )
     # From strokes, or where the wide head leads, a network is so far behind pretrained features that it does harm.
     is_outdone = lessons.is_sparse or bool(result.blend.weights[-1] > _LEADING_WEIGHT)
