@@ -9,8 +9,8 @@ from helpers import TEXTURES, crops, labelled_crops
 
 import texpipe
 from texpipe import DefectDetector, TextureClassifier, TextureSegmenter
+from texpipe.core.device import has_bfloat16
 from texpipe.papers.ewt.networks import ARCHITECTURES
-from texpipe.segmentation import replay
 from texpipe.segmentation.networks.base import Inputs, seeded
 from texpipe.segmentation.settings import Optimiser
 from texpipe.segmentation.training import Trainer
@@ -61,17 +61,12 @@ def test_a_detector_finds_a_hole_and_scores_alike_on_the_cpu(weights, tmp_path):
 
 
 @pytest.mark.parametrize("name", ARCHITECTURES)
-def test_replayed_steps_train_as_plain_ones_do(name, monkeypatch):
+def test_each_network_learns(name):
     def draw(random, _):
-        labels = torch.tensor(random.integers(2, size=(4, 2, 2)), device="cuda").kron(torch.ones(64, 64).long().cuda())
+        labels = torch.tensor(np.kron(random.integers(2, size=(4, 2, 2)), np.ones((64, 64), int)), device="cuda")
         return torch.tensor(random.normal(size=(4, 1, 128, 128)), device="cuda").float() + labels[:, None], labels
 
-    def losses():
-        with seeded(0):
-            network = pkgutil.resolve_name(ARCHITECTURES[name].location)(Inputs(1, 0), 2, 8)
-        (trainer := Trainer(network.cuda(), Optimiser(), 20, 0)).run(draw)
-        return [*map(float, trainer.losses)]
-
-    replayed = losses()
-    monkeypatch.setattr(replay, "_WARM_UP", 20)
-    assert replayed[-1] < replayed[0] and replayed == pytest.approx(losses(), rel=0.05, abs=0.01)
+    with seeded(0):
+        network = pkgutil.resolve_name(ARCHITECTURES[name].location)(Inputs(1, 0), 2, 8)
+    (trainer := Trainer(network.cuda(), Optimiser(), 60, 0, has_bfloat16("cuda"))).run(draw)
+    assert trainer.curve[-1][1] < 0.7 * trainer.curve[0][1]

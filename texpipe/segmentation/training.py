@@ -16,7 +16,6 @@ import torch
 from texpipe.core.adam import Adam
 from texpipe.io.store import load_h5, save_h5, under_prefix, with_prefix
 from texpipe.segmentation.networks.base import Network, seeded
-from texpipe.segmentation.replay import Replayed
 from texpipe.segmentation.settings import Optimiser
 
 Examples = tuple[torch.Tensor, torch.Tensor]
@@ -54,7 +53,7 @@ class Trainer:
         self.settings, self.steps, self.seed = settings, steps, seed
         self.optimiser = Adam(network.parameters(), settings.weight_decay, settings.betas, settings.name == "adamw")
         self.in_bfloat16 = in_bfloat16
-        self.losses: list[float | torch.Tensor] = []  # Reading each at once would keep a GPU waiting.
+        self.losses: list[float] = []
         self.curve: list[list[float]] = []
 
     def run(
@@ -77,13 +76,11 @@ class Trainer:
             for network in (self.result, self.network)
         )
         self.network.train()
-        replayed = Replayed(self._loss_and_gradients)
         for step in range(len(self.losses) + 1, self.steps + 1):
-            self._step(step, draw_batch, replayed)
+            self._step(step, draw_batch)
             torch._foreach_lerp_(averaged, current, 1 / max(1, self.settings.averaging * step))
             if step % interval == 0 or step == self.steps:
-                loss = fmean(map(float, self.losses[-interval:]))
-                self.curve.append([step, loss, _accuracy(self.result, validation)])
+                self.curve.append([step, fmean(self.losses[-interval:]), _accuracy(self.result, validation)])
                 log.info("step %d: loss %.4f, validation accuracy %.4f", *self.curve[-1])
             if checkpoint and time.monotonic() - saved_at > CHECKPOINT_SECONDS:
                 self._save(checkpoint, key)
@@ -92,12 +89,7 @@ class Trainer:
             self._save(checkpoint, key)
         return self.result
 
-    def _loss_and_gradients(self, inputs: torch.Tensor, labels: torch.Tensor) -> Sequence[torch.Tensor]:
-        with torch.autocast(inputs.device.type, torch.bfloat16, self.in_bfloat16, cache_enabled=False):
-            loss = self.network.loss(inputs, labels)
-        return loss.detach(), *torch.autograd.grad(loss, self.optimiser.weights)
-
-    def _step(self, step: int, draw_batch: DrawBatch, replayed: Replayed) -> None:
+    def _step(self, step: int, draw_batch: DrawBatch) -> None:
         random = np.random.default_rng([self.seed, step])
         torch_seed = int(random.integers(1 << 62))
         inputs, labels = draw_batch(random, step)
@@ -105,14 +97,14 @@ class Trainer:
             for layer in self.network.modules():
                 if isinstance(layer, torch.nn.BatchNorm2d):
                     layer.momentum = 1 / step
-        compute = self._loss_and_gradients if step <= _NORM_MEMORY else replayed
-        # On a GPU, lending the generators also makes threads take turns.
-        with seeded(torch_seed, inputs.device) if self.network.draws_randomly or inputs.is_cuda else nullcontext():
-            loss, *gradients = compute(inputs.contiguous(memory_format=torch.channels_last), labels)
-        self.optimiser.step(
-            gradients, self.settings.rate * rate_factor((step - 1) / self.steps, self.settings.schedule)
-        )
-        self.losses.append(loss.clone() if loss.is_cuda else loss.item())
+        with (
+            seeded(torch_seed, inputs.device) if self.network.draws_randomly else nullcontext(),
+            torch.autocast("cuda" if inputs.is_cuda else "cpu", torch.bfloat16, self.in_bfloat16),
+        ):
+            loss = self.network.loss(inputs.contiguous(memory_format=torch.channels_last), labels)
+        rate = self.settings.rate * rate_factor((step - 1) / self.steps, self.settings.schedule)
+        self.optimiser.step(torch.autograd.grad(loss, self.optimiser.weights), rate)
+        self.losses.append(loss.item())
 
     def _optimiser_state(self) -> dict[str, torch.Tensor]:
         return {f"adam/{index}": value for index, value in enumerate(chain(*self.optimiser.state))}
@@ -120,7 +112,7 @@ class Trainer:
     def _save(self, path: Path, key: str) -> None:
         arrays = with_prefix("network", self.network.arrays()) | with_prefix("result", self.result.arrays())
         arrays |= {name: value.cpu().numpy() for name, value in self._optimiser_state().items()}
-        save_h5(path, "checkpoint", arrays | {"losses": [*map(float, self.losses)], "curve": self.curve}, {"key": key})
+        save_h5(path, "checkpoint", arrays | {"losses": self.losses, "curve": self.curve}, {"key": key})
 
     def _resume(self, path: Path, key: str) -> None:
         arrays, settings = load_h5(path, "checkpoint")
