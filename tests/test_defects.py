@@ -85,6 +85,12 @@ def test_windows_cover_an_image_once_in_the_good_images_sizes(one, other, grid):
     assert (sizes >= np.minimum(windows.least, grid)).all() and (sizes <= np.maximum(one, other)).all()
 
 
+def test_a_strong_flaw_does_not_spread_over_its_image(either_detector):
+    (image := weave(52))[:, 10:16] = 255
+    is_flaw = either_detector.defect_map(image) > 0
+    assert is_flaw[:, 10:16].mean() > 0.9 and not is_flaw[:, 40:].any()
+
+
 def test_what_is_masked_counts_for_nothing(detector):
     clean, mask = weave(60, (96, 96)), np.ones((96, 96), bool)
     mask[25:40, 15:30] = mask[:5] = False

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from scipy import ndimage
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -41,7 +42,7 @@ from texpipe.io.store import under_prefix, with_prefix
 from texpipe.io.stored import State, StoredModel
 
 _DEFAULTS = DetectorSettings()
-_FOLDS = 5
+_FOLDS, _GLOW = 5, 1 / 3
 _SEARCHES = 2  # For suspects. One may hide behind another until that is left out.
 
 Masked = tuple[np.ndarray, np.ndarray | None]
@@ -73,6 +74,14 @@ def _between_centres(cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         cells *= (places - before).astype(np.float32)[:, None]
         cells += lines[before]
     return cells
+
+
+def _without_glow(cells: np.ndarray, reach: Sequence[int]) -> np.ndarray:
+    """A strong flaw warms its whole window. So outlines run at a share of the peak within `reach`, which stays."""
+    peaks = ndimage.maximum_filter(cells, [2 * each - 1 for each in reach]).clip(0)
+    levels = _GLOW * peaks
+    cooled = np.minimum((cells - levels) / (1 + levels), cells)  # From -1 down, cells stay as they are.
+    return np.where(cells > levels, cells - _GLOW / (1 - _GLOW) * (peaks - cells), cooled)
 
 
 def _quarters(view: View) -> list[View]:
@@ -224,6 +233,7 @@ class DefectDetector(StoredModel, BaseEstimator):
     def examine(self, image: np.ndarray, mask: np.ndarray | None) -> Finding:
         """For a checked image (H, W, C) and its mask."""
         cells, row = self._above_threshold(view := _view(image, mask))
+        cells = _without_glow(cells, self.viewer_.windows.most)
         lowest = min(cells[np.isfinite(cells)].min(), np.float32(0))
         heat = _between_centres(cells.clip(lowest), view.image.shape)
         if mask is not None:
