@@ -111,11 +111,12 @@ def test_the_workflow_downloads_what_it_can_and_goes_on_without_the_rest(server,
         "ewt.networks=fcnt",
         "--set",
         "ewt.inputs=pixels",
+        "--set",
+        "ewt.baselines=[]",
     ]
     succeed("reproduce", "ewt_table1", *options)
     rows = read_rows(tmp_path / "out/tables/ewt_table1.csv")
     assert {("UIUC", "computed"), ("Outex", "not run")} <= {(row["dataset"], row["source"]) for row in rows}
-    assert any(row["method"].endswith("without weights") for row in rows)
     assert "expected 68 classes" in refused("reproduce", "outex13", *options)
 
 

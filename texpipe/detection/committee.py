@@ -18,11 +18,8 @@ from texpipe.detection.features import Maps, box_mean, on_cells
 from texpipe.io.store import under_prefix, with_prefix
 
 _WIDTH, _STEPS, _RATE, _DECAY = 48, 600, 4e-3, 0.05
-_FLAWED_ROWS, _GOOD_ROWS, _ROUND = (
-    40,
-    256,
-    60,
-)  # Of each kind in a batch; and the steps between searches for hard good cells.
+_FLAWED_ROWS, _GOOD_ROWS = 40, 256  # In a batch: of each kind of flaw, and of good cells.
+_ROUND = 60  # The steps between searches for hard good cells.
 _RIDGE = 0.01
 _LEAST_WAY, _MOST_WAY = 0.5, 1.5
 _DISTANCE_WEIGHTS = (0.2, 0.3)  # For the usual parts, where the small network has 1.

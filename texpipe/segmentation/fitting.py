@@ -4,9 +4,11 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from skimage.measure import label
 
-from texpipe.segmentation.calibration import calibrate, mean_iou
+from texpipe.segmentation.calibration import Calibration, calibrate, mean_iou
 from texpipe.segmentation.committee import Committee
+from texpipe.segmentation.examples import UNLABELLED
 from texpipe.segmentation.guessing import with_guesses
 from texpipe.segmentation.head_fitting import Clues, HeadFitting, Heads
 from texpipe.segmentation.held_out import HeldOut, check_heads, check_networks
@@ -14,17 +16,29 @@ from texpipe.segmentation.lessons import Lessons
 from texpipe.segmentation.network_fitting import NetworkPlan, fit_networks
 from texpipe.segmentation.novelty import Cells, Novelty
 from texpipe.segmentation.settings import Budget, Networks
+from texpipe.segmentation.smoothing import FULL_SMOOTHING
 from texpipe.segmentation.validation import Validation
 from texpipe.segmentation.views import Viewer
 from texpipe.segmentation.workers import Workers
 
-_PATCHWORK_IOU, _PATCHWORK_SMOOTHING = 0.85, 6
+_PATCHWORK_IOU, _PATCHWORK_SMOOTHING, _PATCH_AREA = 0.85, 6, 1000
 _STEPS_PER_NETWORK = (600, 375)  # Few long ones suit scenes, and many short ones patchworks.
 _MOST_NETWORKS = 8
 _LEADING_WEIGHT = 0.6
 # A scene's few networks could hold out only some folds, and a blend fitted on those misleads. So they learn from all
 # labels, and their steps set their weight.
 _SCENE_WEIGHTS, _WITHOUT_BACKBONES = ((0, 320, 800, 4800), (0, 0.2, 0.3, 0.4)), 1.25
+
+
+def _is_patchwork(result: Calibration) -> bool:
+    """Whether the examples show large regions of distinct textures. Anything else is a scene."""
+    if result.blend.smoothing < _PATCHWORK_SMOOTHING or mean_iou(result.confusion) <= _PATCHWORK_IOU:
+        return False
+    largest = np.zeros(len(result.confusion))
+    for found in result.predicted:
+        regions = label(found, background=UNLABELLED)
+        np.maximum.at(largest, found[found >= 0], np.bincount(regions.ravel())[regions[found >= 0]])
+    return result.blend.smoothing == FULL_SMOOTHING or bool(largest[largest > 0].min() >= _PATCH_AREA)
 
 
 def _network_budget(
@@ -55,10 +69,7 @@ def fit_committee(
 
     heads, held, cells = fit_heads(heads_share)
     result = calibrate(held, classes, are_textures, workers)
-    # A patchwork has large regions of distinct textures. Anything else is a scene.
-    is_patchwork = are_textures or (
-        result.blend.smoothing >= _PATCHWORK_SMOOTHING and mean_iou(result.confusion) > _PATCHWORK_IOU
-    )
+    is_patchwork = are_textures or _is_patchwork(result)
     # From strokes, or where the wide head leads, a network is so far behind pretrained features that it does harm.
     is_outdone = lessons.is_sparse or bool(result.blend.weights[-1] > _LEADING_WEIGHT)
     count, length = _network_budget(budget, steps, is_patchwork, is_outdone, viewer)
