@@ -32,7 +32,7 @@ dependencies:
       - threadpoolctl>=3.8
       - tifffile>=2027.1
       - torch==2.16.0
-      - pycocotools>=2.0
+      - pycocotools>=2.0.11
       - rasterio>=1.5
       - roifile>=2027.1
       - zarr>=3.5

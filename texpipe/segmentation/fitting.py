@@ -34,11 +34,13 @@ def _is_patchwork(result: Calibration) -> bool:
     """Whether the examples show large regions of distinct textures. Anything else is a scene."""
     if result.blend.smoothing < _PATCHWORK_SMOOTHING or mean_iou(result.confusion) <= _PATCHWORK_IOU:
         return False
+    if result.blend.smoothing == FULL_SMOOTHING:
+        return True
     largest = np.zeros(len(result.confusion))
     for found in result.predicted:
         regions = label(found, background=UNLABELLED)
         np.maximum.at(largest, found[found >= 0], np.bincount(regions.ravel())[regions[found >= 0]])
-    return result.blend.smoothing == FULL_SMOOTHING or bool(largest[largest > 0].min() >= _PATCH_AREA)
+    return bool(largest[largest > 0].min() >= _PATCH_AREA)
 
 
 def _network_budget(

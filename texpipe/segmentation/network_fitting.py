@@ -49,19 +49,19 @@ class NetworkPlan(NamedTuple):
         return bounds.in_steady_light() if self.clues.light or self.clues.levels else bounds
 
 
+def _held_out_folds(lessons: Lessons, count: int) -> list[int]:
+    """The fold that each of at least `count` networks never sees, where `FOLDS` is none."""
+    scored = np.concatenate([window.folds[window.labels >= 0] for window in lessons.checked])
+    present = np.flatnonzero(np.bincount(scored[scored != NEVER])).tolist()
+    # A network that had to do without half of all labels would be too weak, so then some see them all.
+    return [*present[: max(count // 2, 1)], *[FOLDS] * count] if len(present) < 3 else present * count
+
+
 def fit_networks(
     plan: NetworkPlan, lessons: Lessons, viewer: Viewer, checkpoint: Path | None, workers: Workers, share: float
 ) -> list[tuple[int, EnergyUNet]]:
     """Each with the fold that it never saw, if any. `share` is their part of the whole fit."""
-    scored = np.concatenate([window.folds[window.labels >= 0] for window in lessons.checked])
-    present = np.flatnonzero(np.bincount(scored[scored != NEVER])).tolist()
-    # A network that had to do without half of all labels would be too weak, so then some see them all.
-    folds = (
-        [*present[: max(plan.networks // 2, 1)], *[FOLDS] * plan.networks]
-        if len(present) < 3
-        else present * plan.networks
-    )
-    folds = folds if plan.is_patchwork else [FOLDS] * plan.networks
+    folds = _held_out_folds(lessons, plan.networks) if plan.is_patchwork else [FOLDS] * plan.networks
     digest, levels = _digest(lessons.examples, viewer.seed) if checkpoint else "", viewer.features.levels
 
     def train(member: int) -> tuple[int, Any]:
