@@ -1,4 +1,4 @@
-"""Flaws drawn on good images. The defect detector's settings are chosen on these, and not on real flaws."""
+"""Flaws drawn or grafted on good images. The defect detector's settings are chosen on these, and not on test images."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +10,9 @@ from scipy import ndimage
 import texpipe
 
 KINDS = ("spot", "crack", "thread", "stain", "wear", "chip", "snag", "band")
+GRAFTS = dict.fromkeys(("inclusion", "scratches", "patches"), False) | dict.fromkeys(
+    ("pitted_surface", "rolled-in_scale", "crazing"), True
+)
 
 
 class Problem(NamedTuple):
@@ -64,6 +67,31 @@ def flawed(image: np.ndarray, kind: str, random: np.random.Generator) -> tuple[n
     return np.rint(pixels + share * (other - pixels)).clip(0, 255).astype(np.uint8), mask
 
 
+def grafted(
+    image: np.ndarray, donor: np.ndarray, is_area: bool, random: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `flawed`, with a real flaw from grey steel (h, w): its plainest mark, or an area of its surface."""
+    pixels, shape = image.astype(np.float32), image.shape[:2]
+    donor = np.rot90(ndimage.zoom(donor.astype(np.float32), random.uniform(0.5, 1), order=1), random.integers(4))
+    donor = donor[: shape[0], : shape[1]]
+    relief = donor / ndimage.gaussian_filter(donor, 15) - 1
+    strength = np.abs(ndimage.gaussian_filter(relief, 1.2))
+    if is_area:
+        field = ndimage.gaussian_filter(random.normal(size=donor.shape), 10)
+        strength = ndimage.distance_transform_edt(np.pad(np.ones(np.subtract(donor.shape, 2)), 1))
+        strength *= np.exp(0.4 * field / field.std())
+    parts = ndimage.label(strength > (0.3 if is_area else 0.5) * strength.max())[0]
+    mark = parts == parts.flat[strength.argmax()]
+    relief *= (random.uniform(0.1, 0.2) if is_area else random.uniform(0.25, 0.5)) / np.sqrt(np.mean(relief[mark] ** 2))
+    room = np.subtract(shape, donor.shape)
+    padding = [(before := random.integers(each + 1), each - before) for each in room]
+    mask, relief = np.pad(mark, padding), np.pad(relief, padding)
+    shading = ndimage.gaussian_filter(pixels, (6, 6, 0))
+    other = (shading + (pixels - shading) * (0.4 if is_area else 1)) * (1 + relief[..., None])
+    share = ndimage.gaussian_filter(mask.astype(np.float32), 3 if is_area else 0.7)[..., None]
+    return np.rint(pixels + share * (other - pixels)).clip(0, 255).astype(np.uint8), mask
+
+
 def problems(data: Path) -> Iterator[Problem]:
     """The real sets' good images, and twelve textures: some are fitted, and the rest are scored whole and flawed."""
     sets = [(name, sorted(data.glob(f"real/defects-{name}/good/*")), 32) for name in ("tiles", "fabric")]
@@ -77,3 +105,17 @@ def problems(data: Path) -> Iterator[Problem]:
         pairs = [(image, np.zeros(image.shape[:2], bool)) for image in rest]
         pairs += [flawed(rest[at % len(rest)], KINDS[at % len(KINDS)], random) for at in range(count)]
         yield Problem(name, images[:fitted], *map(list, zip(*pairs, strict=True)))
+
+
+def grafted_problems(data: Path) -> Iterator[Problem]:
+    """The real sets' good images, with the flaws of another real set."""
+    for name in ("tiles", "fabric"):
+        random = np.random.default_rng(0)
+        images = [np.atleast_3d(texpipe.read_image(path)) for path in sorted(data.glob(f"real/defects-{name}/good/*"))]
+        rest = images[::3]
+        pairs = [(image, np.zeros(image.shape[:2], bool)) for image in rest]
+        for kind, is_area in GRAFTS.items():
+            for path in sorted(data.glob(f"real/classes-steel-surface/{kind}/*"))[:5]:
+                donor = np.atleast_3d(texpipe.read_image(path))[..., 0]
+                pairs.append(grafted(rest[len(pairs) % len(rest)], donor, is_area, random))
+        yield Problem(name, [each for at, each in enumerate(images) if at % 3], *map(list, zip(*pairs, strict=True)))

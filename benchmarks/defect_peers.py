@@ -1,6 +1,6 @@
 """The defect detector beside short rewrites of PatchCore and AnomalyDINO, side by side in processor seconds.
 
-python benchmarks/defect_peers.py real|few|drawn [METHOD ...]
+python benchmarks/defect_peers.py real|few|drawn|grafted [METHOD ...]
 
 `few` is `real` with eight good images a set.
 """
@@ -9,13 +9,13 @@ import os
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from defect_flaws import Problem, problems
+from defect_flaws import Problem, grafted_problems, problems
 from scipy import ndimage
 from sklearn.metrics import roc_auc_score
 from torch.nn import functional
@@ -116,10 +116,23 @@ def pixel_auroc(truth: np.ndarray, heat: np.ndarray) -> float:
     return float(np.mean([np.searchsorted(good, flawed, side) for side in ("left", "right")]) / len(good))
 
 
+def outline_scores(maps: Sequence[np.ndarray], masks: Sequence[np.ndarray]) -> list[float]:
+    """Over the images whose flaw is touched: the mean IoU in %, and the median factor by which the area is off."""
+    pairs = [(heat > 0, mask) for heat, mask in zip(maps, masks, strict=True) if (heat[mask] > 0).any()]
+    ratios = np.array([found.sum() / mask.sum() for found, mask in pairs])
+    overlaps = [(found & mask).sum() / (found | mask).sum() for found, mask in pairs]
+    return [100 * float(np.mean(overlaps)), float(np.median(np.maximum(ratios, 1 / ratios)))]
+
+
 @torch.no_grad()
 def main(which: str = "real", *methods: str) -> None:
     results = defaultdict(list)
-    suites = {"real": real_problems, "few": partial(real_problems, most=8), "drawn": problems}
+    suites = {
+        "real": real_problems,
+        "few": partial(real_problems, most=8),
+        "drawn": problems,
+        "grafted": grafted_problems,
+    }
     for problem in suites[which](Path(os.environ["TEXPIPE_DATA"])):
         truth = np.array([mask.any() for mask in problem.masks])
         pixels = np.concatenate([mask.ravel() for mask in problem.masks])
@@ -130,11 +143,14 @@ def main(which: str = "real", *methods: str) -> None:
             scores, maps = zip(*map(scorer, problem.images), strict=True)
             each = (time.process_time() - fitted) / len(scores)
             areas = roc_auc_score(truth, scores), pixel_auroc(pixels, np.concatenate([m.ravel() for m in maps]))
-            flagged = np.array(scores) > 0 if method in ("texpipe", "no-weights") else np.full(len(truth), np.nan)
-            rates = flagged[~truth].mean(), flagged[truth].mean()
-            results[problem.name, method].append([*np.multiply(100, [*areas, *rates]), fitted - start, each])
+            verdicts = [np.nan] * 4
+            if method in ("texpipe", "no-weights"):  # The peers have no threshold.
+                flagged = 100 * (np.array(scores) > 0)
+                verdicts = [flagged[~truth].mean(), flagged[truth].mean(), *outline_scores(maps, problem.masks)]
+            results[problem.name, method].append([*np.multiply(100, areas), *verdicts, fitted - start, each])
             print(" ", problem.name, method, np.round(results[problem.name, method][-1], 3).tolist(), file=sys.stderr)
-    print("| Set | Method | Image AUROC | Pixel AUROC | False alarms, % | Found, % | Fit, s | An image, s |")
+    verdict_columns = "False alarms, % | Found, % | Outline IoU, % | Area off by"
+    print(f"| Set | Method | Image AUROC | Pixel AUROC | {verdict_columns} | Fit, s | An image, s |")
     for (name, method), rows in results.items():
         *figures, each = np.mean(rows, axis=0)
         print("", name, method, *(f"{figure:.1f}" for figure in figures), f"{each:.3f} |", sep=" | ")

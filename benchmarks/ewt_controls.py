@@ -37,6 +37,7 @@ PROBLEMS, TEST_IMAGES, SIDE = 3, 4, 512
 OTHER_OUTEX = (2, 3, 5, 9, 12, 13, 15, 19, 21, 24, 31, 44)
 MIRRORED, CELL = 16, 4
 STANDARD, DEVICE = EwtExperiments(), resolve_device("auto")
+UNJITTERED = {"jitter": dict.fromkeys(Jitter.model_fields, 0)}
 MILD = {name: bound * PROBLEM_SETS["outex_stand_in"].jitter_share for name, bound in STANDARD.jitter}
 
 
@@ -74,11 +75,14 @@ CONTROLS = {
     "A ridge of 0.1": Control({"grey_energy": {"ridge": 0.1}}),
     "Fourth roots of the energies": Control(features=FourthRoots),
     "Mirrored borders": Control(features=MirroredBorders),
-    "No jitter": Control({"jitter": dict.fromkeys(Jitter.model_fields, 0)}),
+    "No jitter": Control(UNJITTERED),
     "The paper's noise masks": Control(budget={"grey_masks": "noise"}),
     "4 crops of 128, and 600 steps": Control(budget={"batch": 4, "crop": 128, "steps": 600}),
     "Width 16": Control(budget={"width": 16}),
     "4 times the steps and mosaics": Control(budget={"steps": 6400, "mosaics": 512}),
+    "No jitter, width 16, and ten times the training": Control(
+        UNJITTERED, {"width": 16, "steps": 5600, "mosaics": 800, "batch": 4, "crop": 128}
+    ),
     "Outex's recipe, on other photographs": Control({"jitter": MILD}, recipe="outex"),
 }
 PAPER = STANDARD.budgets.paper.model_dump()

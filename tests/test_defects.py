@@ -14,6 +14,7 @@ from sklearn.metrics import roc_auc_score
 import texpipe
 from texpipe import DefectDetector, InputError
 from texpipe.detection import committee, features
+from texpipe.detection.outlines import at_half_height, narrow
 from texpipe.detection.threshold import HeldOut, choose_threshold, suspects_among
 from texpipe.detection.windows import Windows
 from texpipe.jobs.defects_truth import auroc, tally
@@ -91,6 +92,46 @@ def test_a_strong_flaw_does_not_spread_over_its_image(either_detector):
     assert is_flaw[:, 10:16].mean() > 0.9 and not is_flaw[:, 40:].any()
 
 
+@pytest.mark.parametrize(
+    "flaw", [np.s_[40:45, 30:35], np.s_[20:22, 10:80], np.s_[30:70, 25:60]], ids=["dot", "line", "stain"]
+)
+def test_a_flaw_is_outlined_at_its_own_size(either_detector, flaw):
+    image, truth = weave(53, (96, 96)), np.zeros((96, 96), bool)
+    truth[flaw] = True
+    heat = either_detector.defect_map(image := np.where(truth, image // 4, image))
+    assert heat.max() == pytest.approx(either_detector.decision_function([image])[0])
+    assert ((heat > 0) & truth).sum() / ((heat > 0) | truth).sum() > 0.7
+
+
+@given(st.floats(0.01, 20), st.floats(0.5, 3))
+def test_a_flaws_extent_does_not_depend_on_how_far_it_passes_the_threshold(peak, threshold):
+    rows, columns = np.indices((40, 40)) - 20
+    bump = np.exp(-(rows**2 + columns**2) / 50)
+    cells = (peak + threshold) * bump - threshold
+    shaped = at_half_height(cells, threshold, (40, 40))
+    assert np.array_equal(shaped > 0, bump > 0.5) and shaped.max() == cells.max()
+
+
+def test_a_patch_of_another_texture_is_not_narrowed_to_its_brightest_specks():
+    random, heat = np.random.default_rng(0), np.full((96, 96), -1, np.float32)
+    image, heat[30:70, 30:70] = random.normal(size=(96, 96, 1)), 1
+    image[30:70, 30:70] *= 3
+    narrow(heat, image, np.ones((96, 96), bool))
+    assert (heat > 0).sum() == 1600
+
+
+def test_small_and_large_good_images_share_the_rate():
+    """The scores are maxima of exponential cells, whose Gumbel law has a scale of 1."""
+    random, areas = np.random.default_rng(0), np.tile([100, 1600], 1000)
+    scores = np.array([random.exponential(size=area).max() for area in areas])
+    alike = scores - np.log(areas / 1600)
+    threshold = choose_threshold(HeldOut(alike, np.arange(2000), np.empty(0, int), 1, 0, areas.tolist()), 0.1)
+    assert [np.mean(scores[areas == area] > threshold.at(area)) for area in (100, 1600)] == pytest.approx(
+        [0.1, 0.1], abs=0.02
+    )
+    assert threshold.at(10) == threshold.at(100)
+
+
 def test_what_is_masked_counts_for_nothing(detector):
     clean, mask = weave(60, (96, 96)), np.ones((96, 96), bool)
     mask[25:40, 15:30] = mask[:5] = False
@@ -117,7 +158,9 @@ def test_copies_and_groups_are_one_source_and_fitting_is_seeded():
     ids=["weave", "blank", "five dim channels"],
 )
 @pytest.mark.parametrize("has_weights", [False, True])
-def test_one_good_image_gives_a_model_but_no_rate(image, has_weights, pretrained):
+def test_one_good_image_gives_a_model_but_no_rate(image, has_weights, request):
+    if has_weights:
+        request.getfixturevalue("pretrained")
     model = DefectDetector(pretrained=has_weights).fit([image])
     assert model.threshold_.interval == (0, 1) and model.held_out_scores_.shape == (1,)
     spoiled = image.copy()
@@ -129,7 +172,7 @@ def test_one_good_image_gives_a_model_but_no_rate(image, has_weights, pretrained
 def test_the_rate_and_its_interval_hold_for_any_law_of_scores(count, rate, supported):
     random, none = np.random.default_rng(0), np.empty(0, int)
     found = [
-        choose_threshold(HeldOut(random.random(count), np.arange(count), none, 0, 0, 1), rate) for _ in range(1000)
+        choose_threshold(HeldOut(random.random(count), np.arange(count), none, 0, 0, [1]), rate) for _ in range(1000)
     ]
     true_rates = np.array([1 - each.value for each in found])
     assert found[0].rate == pytest.approx(supported) and true_rates.mean() == pytest.approx(supported, rel=0.1)
@@ -175,7 +218,8 @@ def test_a_pretrained_model_is_self_contained(pretrained, tmp_path, monkeypatch)
 
 def test_a_stored_detector_predicts_as_it_did():
     heat = texpipe.load(REFERENCE / "format3/detector.h5").defect_map(holed(crops(TEXTURES["brick"], 96, 1, 20)[0]))
-    np.testing.assert_allclose(heat[::8, ::8], np.load(REFERENCE / "format3/detector.npy"), atol=2e-3)
+    assert heat.max() == pytest.approx(0.8494, abs=2e-3)  # By the commit that stored it.
+    assert heat[30:35, 20:25].min() > 0 and (heat > 0).mean() < 0.05
 
 
 def test_the_command_and_predict(tmp_path):

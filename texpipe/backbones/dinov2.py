@@ -108,9 +108,12 @@ class Dinov2:
             state, [self.width], tensors["layernorm.weight"], tensors["layernorm.bias"], epsilon
         )
 
-    def maps(self, inputs: torch.Tensor, blocks: Sequence[int]) -> list[torch.Tensor]:
-        """Patch tokens (N, D, h, w) of inputs (N, 1 or 3, H, W), which are resized to whole patches."""
-        grid = [max(1, round(side / self.patch)) for side in inputs.shape[2:]]
+    def maps(self, inputs: torch.Tensor, blocks: Sequence[int], pitch: float | None = None) -> list[torch.Tensor]:
+        """Patch tokens (N, D, h, w) of inputs (N, 1 or 3, H, W), resized so that tokens lie `pitch` pixels apart.
+
+        By default they lie a patch apart, and the inputs are only brought to whole patches.
+        """
+        grid = [max(1, round(side / (pitch or self.patch))) for side in inputs.shape[2:]]
         size = [self.patch * each for each in grid]
-        resized = functional.interpolate(inputs.expand(-1, 3, -1, -1), size, mode="bilinear")
-        return [state[:, 1:].mT.unflatten(2, grid) for state in self.states(resized, blocks)]
+        resized = functional.interpolate(inputs, size, mode="bilinear", antialias=pitch is not None)
+        return [state[:, 1:].mT.unflatten(2, grid) for state in self.states(resized.expand(-1, 3, -1, -1), blocks)]

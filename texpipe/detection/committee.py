@@ -17,7 +17,7 @@ from texpipe.core.adam import Adam
 from texpipe.detection.features import Maps, box_mean, on_cells
 from texpipe.io.store import under_prefix, with_prefix
 
-_WIDTH, _STEPS, _RATE, _DECAY = 48, 600, 4e-3, 0.05
+_WIDTH, _STEPS, _RATE, _DECAY = 48, 600, 4e-3, 1.0
 _FLAWED_ROWS, _GOOD_ROWS = 40, 256  # In a batch: of each kind of flaw, and of good cells.
 _ROUND = 60  # The steps between searches for hard good cells.
 _RIDGE = 0.01

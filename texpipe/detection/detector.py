@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from scipy import ndimage
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -23,8 +22,9 @@ from texpipe.core.progress import progress_bar
 from texpipe.core.tiling import tiles
 from texpipe.descriptors.base import Masks
 from texpipe.detection.committee import Committee
-from texpipe.detection.features import BLOCKS, Maps
+from texpipe.detection.features import CELL, DEPTH, Maps
 from texpipe.detection.lessons import MOST_IMAGES, Gallery, Lessons
+from texpipe.detection.outlines import JUST_BELOW, at_half_height, narrow
 from texpipe.detection.settings import DetectorSettings
 from texpipe.detection.threshold import (
     PLAIN_RIM,
@@ -42,7 +42,7 @@ from texpipe.io.store import under_prefix, with_prefix
 from texpipe.io.stored import State, StoredModel
 
 _DEFAULTS = DetectorSettings()
-_FOLDS, _GLOW = 5, 1 / 3
+_FOLDS = 5
 _SEARCHES = 2  # For suspects. One may hide behind another until that is left out.
 
 Masked = tuple[np.ndarray, np.ndarray | None]
@@ -74,14 +74,6 @@ def _between_centres(cells: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
         cells *= (places - before).astype(np.float32)[:, None]
         cells += lines[before]
     return cells
-
-
-def _without_glow(cells: np.ndarray, reach: Sequence[int]) -> np.ndarray:
-    """A strong flaw warms its whole window. So outlines run at a share of the peak within `reach`, which stays."""
-    peaks = ndimage.maximum_filter(cells, [2 * each - 1 for each in reach]).clip(0)
-    levels = _GLOW * peaks
-    cooled = np.minimum((cells - levels) / (1 + levels), cells)  # From -1 down, cells stay as they are.
-    return np.where(cells > levels, cells - _GLOW / (1 - _GLOW) * (peaks - cells), cooled)
 
 
 def _quarters(view: View) -> list[View]:
@@ -147,7 +139,7 @@ class DefectDetector(StoredModel, BaseEstimator):
         except NotAtHand as error:
             self.notice_ = f"{error} The detector uses only its own features, which is usually less accurate."
             return None
-        return Dinov2(Dinov2(weights).shortened(max(BLOCKS)).weights.compact())
+        return Dinov2(Dinov2(weights).shortened(DEPTH).weights.compact())
 
     def fit_reading(self, read: Callable[[int], Masked], groups: Sequence[Any]) -> Self:
         """`fit` for checked images (H, W, C) with their masks, which are read one at a time, as they are needed."""
@@ -196,10 +188,9 @@ class DefectDetector(StoredModel, BaseEstimator):
                 maps = [self._score(view_of(at), folds[at], lessons.known, at).cells for at in images]
             self.rim_ = rim_factors([each for at, each in enumerate(maps) if at not in suspects])
             maps = [each * rim_weights(each.shape, self.rim_) for each in maps]
-            scores = np.array([each.max() for each in maps], float)
-            return HeldOut(
-                scores, sources, suspects, tail_of(maps), self.committee_.plain_flaw(flawed, folds), max(areas)
-            )
+            tail = tail_of(maps)
+            scores = np.array([each.max() for each in maps]) - tail * np.log(np.divide(areas, max(areas)))
+            return HeldOut(scores, sources, suspects, tail, self.committee_.plain_flaw(flawed, folds), areas)
 
         held_out = without(np.empty(0, int))
         for _ in range(_SEARCHES):
@@ -233,14 +224,17 @@ class DefectDetector(StoredModel, BaseEstimator):
     def examine(self, image: np.ndarray, mask: np.ndarray | None) -> Finding:
         """For a checked image (H, W, C) and its mask."""
         cells, row = self._above_threshold(view := _view(image, mask))
-        cells = _without_glow(cells, self.viewer_.windows.most)
         lowest = min(cells[np.isfinite(cells)].min(), np.float32(0))
-        heat = _between_centres(cells.clip(lowest), view.image.shape)
+        shaped = at_half_height(cells.clip(lowest), self.threshold_.at(view.area), self.viewer_.windows.most)
+        heat = _between_centres(shaped, view.image.shape)
         if mask is not None:
-            heat, inside = np.full(mask.shape, lowest, np.float32), heat
-            heat[bounding_box(mask)] = np.where(mask[bounding_box(mask)], inside, lowest)
+            heat, inside = np.empty(mask.shape, np.float32), heat
+            heat[bounding_box(mask)] = inside
+            heat[~mask] = min(inside.min(), JUST_BELOW)
+        narrow(heat, image, np.broadcast_to(True, heat.shape) if mask is None else mask)
         distances = ((torch.from_numpy(self.gallery_.rows) - row) / self.committee_.heads.scale).norm(dim=1)
-        worst = self.viewer_.patch(view, divmod(int(cells.argmax()), cells.shape[1]))
+        peak = np.array(divmod(int(heat[bounding_box(mask)].argmax()), view.image.shape[1])) // CELL
+        worst = self.viewer_.patch(view, peak.tolist())
         return Finding(float(cells.max()), heat, worst, self.gallery_.patches[distances.argmin()])
 
     def _checked(self, images: Batch, masks: Masks) -> list[Masked]:
@@ -266,7 +260,7 @@ class DefectDetector(StoredModel, BaseEstimator):
 
     def _state(self) -> State:
         check_is_fitted(self)
-        profile, levels, colours, network, windows = self.viewer_
+        profile, levels, colours, network, windows, pitch = self.viewer_
         arrays = with_prefix("committee", self.committee_.arrays()) | with_prefix("gallery", self.gallery_._asdict())
         arrays |= with_prefix("network", network.weights.arrays() if network else {})
         settings = {name: value for name, value in self.get_params().items() if name != "device"}
@@ -276,6 +270,7 @@ class DefectDetector(StoredModel, BaseEstimator):
             "levels": levels,
             "colours": colours,
             "windows": windows._asdict(),
+            "pitch": pitch,
             "threshold": self.threshold_._asdict(),
             "suspects": self.suspects_.tolist(),
         }
@@ -285,7 +280,9 @@ class DefectDetector(StoredModel, BaseEstimator):
         model, weights = cls(**settings["settings"], device=device), under_prefix("network", arrays)
         network = Dinov2(Weights.from_arrays(weights)) if weights else None
         profile, windows = Profile(**settings["profile"]), Windows(**settings["windows"])
-        model.viewer_ = Viewer(profile, tuple(settings["levels"]), settings["colours"], network, windows)
+        model.viewer_ = Viewer(
+            profile, tuple(settings["levels"]), settings["colours"], network, windows, settings.get("pitch")
+        )
         model.committee_ = Committee.from_arrays(under_prefix("committee", arrays))
         model.gallery_ = Gallery(**under_prefix("gallery", arrays))
         model.rim_ = arrays["rim"]

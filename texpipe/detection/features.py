@@ -16,7 +16,7 @@ from texpipe.descriptors.views import imagenet_inputs
 
 CELL = 8
 LEVEL = 115  # The mean to which each image is brought, of 255.
-BLOCKS = (4, 8)  # Of the network. Later ones cost more and find no more.
+DEPTH, PITCH = 6, 2 * CELL  # The network's blocks, and the pixels between its tokens. More of either finds no more.
 _PADDING = 2 * CELL
 _RINGS, _SECTORS = (0.2, 0.4, 0.8, 1.6), np.arange(6) * np.pi / 6 - 0.25 - np.pi / 2
 _BOXES = ((3, 3), (7, 7), (15, 15), (31, 31), (3, 31), (31, 3))
@@ -24,13 +24,16 @@ _BOXES = ((3, 3), (7, 7), (15, 15), (31, 31), (3, 31), (31, 3))
 
 def box_mean(maps: torch.Tensor, height: int, width: int) -> torch.Tensor:
     """Of maps (D, h, w), over the part of an odd window that lies inside."""
-    if max(height, width) == 3:
-        return functional.avg_pool2d(maps[None], (height, width), 1, 1, count_include_pad=False)[0]
-    sums, shares = (
-        ndimage.uniform_filter(each, (1, height, width), mode="constant")
-        for each in (maps.numpy(), np.ones((1, *maps.shape[1:]), np.float32))
+    if len(maps) > 1 and max(height, width) == 3:
+        side_by_side = maps[None].contiguous(memory_format=torch.channels_last)
+        return functional.avg_pool2d(side_by_side, 3, 1, 1, count_include_pad=False)[0]
+    rows, columns = (
+        ndimage.uniform_filter1d(np.ones(length, np.float32), side, mode="constant")
+        for length, side in zip(maps.shape[1:], (height, width), strict=True)
     )
-    return torch.from_numpy(sums / shares)
+    return torch.from_numpy(
+        ndimage.uniform_filter(maps.numpy(), (1, height, width), mode="constant") / np.outer(rows, columns)
+    )
 
 
 def _pooled(maps: torch.Tensor, pool: Callable[..., torch.Tensor] = functional.avg_pool2d) -> torch.Tensor:
@@ -105,7 +108,7 @@ class Maps(NamedTuple):
         return torch.cat([on_cells(part, self.grid).flatten(1).T for part in self.parts], dim=1)
 
 
-def describe(rgb: np.ndarray, network: Dinov2 | None, device: str) -> Maps:
+def describe(rgb: np.ndarray, network: Dinov2 | None, pitch: int | None, device: str) -> Maps:
     """Pixels (H, W, 3) of about 0 to 255. The maps are on the CPU."""
     parts = [own_maps(torch.from_numpy(rgb.clip(0) / LEVEL).permute(2, 0, 1).contiguous())]
     if network:
@@ -113,5 +116,6 @@ def describe(rgb: np.ndarray, network: Dinov2 | None, device: str) -> Maps:
             tensors = network.weights.tensors(device)
             tensors |= {name: each.bfloat16() for name, each in tensors.items() if each.ndim == 2}
         with torch.autocast("cpu", enabled=has_bfloat16()):
-            parts += [each[0].float() for each in network.maps(imagenet_inputs(rgb)[None].to(device), BLOCKS)]
+            maps = network.maps(imagenet_inputs(rgb)[None].to(device), (network.depth // 2, network.depth), pitch)
+        parts += [each[0].float() for each in maps]
     return Maps([part.cpu() for part in parts])

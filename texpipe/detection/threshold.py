@@ -21,21 +21,22 @@ class Threshold(NamedTuple):
     sources: int
     tail: float  # What the highest score gains when the area grows e times.
     area: int  # Of the largest good image, in pixels.
+    least_share: float = 1  # The smallest good image's share of that.
 
     def at(self, area: int) -> float:
-        """An image that is larger than the good ones has more chances of a false alarm."""
-        return self.value + self.tail * float(np.log(max(area / self.area, 1)))
+        """A larger image has more chances of a false alarm. Nothing is known of those below the smallest good one."""
+        return self.value + self.tail * float(np.log(max(area / self.area, self.least_share)))
 
 
 class HeldOut(NamedTuple):
     """How the good images score, each by a member that has not seen its source."""
 
-    scores: np.ndarray
+    scores: np.ndarray  # As if each were as large as the largest.
     sources: np.ndarray
     suspects: np.ndarray  # Indices.
     tail: float
     plain_flaw: float  # What a made-up flaw scores.
-    area: int
+    areas: Sequence[int]
 
 
 def _rings(shape: tuple[int, ...]) -> np.ndarray:
@@ -80,7 +81,7 @@ def suspects_among(scores: np.ndarray, tail: float) -> np.ndarray:
 
 def choose_threshold(held_out: HeldOut, rate: float) -> Threshold:
     """A new source beats the k-th highest of n with a chance of k / (n + 1), whatever the law of the scores."""
-    scores, sources, suspects, tail, plain_flaw, area = held_out
+    scores, sources, suspects, tail, plain_flaw, areas = held_out
     trusted = np.delete(np.arange(len(scores)), suspects)
     peaks = np.sort([scores[trusted[sources[trusted] == each]].max() for each in np.unique(sources[trusted])])[::-1]
     count, total = len(peaks), len(np.unique(sources))
@@ -93,4 +94,4 @@ def choose_threshold(held_out: HeldOut, rate: float) -> Threshold:
     # The suspects may be good after all. There is no lower bound, as the whole committee errs less than its members.
     above = min(rank + len(np.unique(sources[suspects])), total)
     highest = float(betaincinv(above, total + 1 - above, _CONFIDENCE))
-    return Threshold(float(value), supported, (0.0, highest), total, tail, area)
+    return Threshold(float(value), supported, (0.0, highest), total, tail, max(areas), min(areas) / max(areas))

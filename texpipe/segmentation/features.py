@@ -152,9 +152,7 @@ class Features:
         """For one window (C, H, W), from the middle and the end of each transformer."""
         picture, maps = self._picture(padded(inputs)), []
         for network in self.transformers:
-            size = [round(side / self.token_pitch) * network.patch for side in picture.shape[2:]]
-            resized = functional.interpolate(picture, size, mode="bilinear", antialias=True)
-            for each in network.maps(resized, [-(-network.depth // 2), network.depth]):
+            for each in network.maps(picture, [-(-network.depth // 2), network.depth], self.token_pitch):
                 normal = functional.layer_norm(each.permute(0, 2, 3, 1), each.shape[1:2]).permute(0, 3, 1, 2)
                 grid = [side // self.token_side for side in picture.shape[2:]]
                 maps.append(functional.interpolate(normal, grid, mode="bilinear"))
