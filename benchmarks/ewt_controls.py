@@ -37,7 +37,6 @@ PROBLEMS, TEST_IMAGES, SIDE = 3, 4, 512
 OTHER_OUTEX = (2, 3, 5, 9, 12, 13, 15, 19, 21, 24, 31, 44)
 MIRRORED, CELL = 16, 4
 STANDARD, DEVICE = EwtExperiments(), resolve_device("auto")
-UNJITTERED = {"jitter": dict.fromkeys(Jitter.model_fields, 0)}
 MILD = {name: bound * PROBLEM_SETS["outex_stand_in"].jitter_share for name, bound in STANDARD.jitter}
 
 
@@ -50,6 +49,11 @@ class MirroredBorders(CurveletFeatures):
 class FourthRoots(CurveletFeatures):
     def _energy(self, image: torch.Tensor) -> torch.Tensor:
         return super()._energy(image).sqrt_().sqrt_()
+
+
+class Signed(CurveletFeatures):
+    def _energy(self, image: torch.Tensor) -> torch.Tensor:
+        return torch.cat(list(self.bank.channels(image)))[self._skipped :].flatten(1)
 
 
 class Control(NamedTuple):
@@ -74,14 +78,17 @@ CONTROLS = {
     "One whitening for all images": Control({"grey_energy": {"whitening": "dictionary"}}),
     "A ridge of 0.1": Control({"grey_energy": {"ridge": 0.1}}),
     "Fourth roots of the energies": Control(features=FourthRoots),
+    "Signed coefficients, not squared": Control(features=Signed),
+    "Signed coefficients, with the low-pass": Control({"grey_energy": {"low_pass": True}}, features=Signed),
     "Mirrored borders": Control(features=MirroredBorders),
-    "No jitter": Control(UNJITTERED),
+    "No jitter": Control({"jitter": dict.fromkeys(Jitter.model_fields, 0)}),
     "The paper's noise masks": Control(budget={"grey_masks": "noise"}),
     "4 crops of 128, and 600 steps": Control(budget={"batch": 4, "crop": 128, "steps": 600}),
     "Width 16": Control(budget={"width": 16}),
     "4 times the steps and mosaics": Control(budget={"steps": 6400, "mosaics": 512}),
-    "No jitter, width 16, and ten times the training": Control(
-        UNJITTERED, {"width": 16, "steps": 5600, "mosaics": 800, "batch": 4, "crop": 128}
+    "Ten times the training, at width 16, with mild jitter and a falling rate": Control(
+        {"jitter": MILD, "optimiser": {"rate": 3e-3, "schedule": "one_cycle"}},
+        {"width": 16, "steps": 5600, "mosaics": 800, "batch": 4, "crop": 128},
     ),
     "Outex's recipe, on other photographs": Control({"jitter": MILD}, recipe="outex"),
 }

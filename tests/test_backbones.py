@@ -7,7 +7,10 @@ from functools import reduce
 import numpy as np
 import pytest
 import torch
+from helpers import TEXTURES
 from huggingface_hub import constants as hub
+from hypothesis import given
+from hypothesis import strategies as st
 from safetensors.torch import load_file, save_file
 from transformers import ConvNextConfig, ConvNextModel, Dinov2Config, Dinov2Model
 
@@ -15,7 +18,10 @@ from texpipe import InputError
 from texpipe.backbones import CONVNEXT, DINOV2, REVISIONS
 from texpipe.backbones.convnext import ConvNext
 from texpipe.backbones.dinov2 import Dinov2
+from texpipe.backbones.integers import IntegerLinear, Rounded, has_integer_products
+from texpipe.backbones.rounding import RoundingDinov2
 from texpipe.backbones.weights import NotAtHand, Weights, locate
+from texpipe.descriptors.views import imagenet_inputs
 from texpipe.io.store import load_h5, save_h5
 
 INPUTS = torch.randn(2, 3, 42, 70, generator=torch.Generator().manual_seed(0))
@@ -49,6 +55,26 @@ def test_the_default_matches_the_oracle_and_survives_compaction(pretrained):
     expected = Dinov2Model.from_pretrained(locate(DINOV2).folder)(INPUTS, output_hidden_states=True).hidden_states[12]
     torch.testing.assert_close(Dinov2(weights).states(INPUTS, [12])[0], expected, atol=1e-3, rtol=1e-3)
     assert (Dinov2(weights.compact()).states(INPUTS, [12])[0] - expected).norm() < 0.1 * expected.norm()
+
+
+@pytest.mark.skipif(not has_integer_products("cpu"), reason="no x86 processor")
+@given(st.integers(1, 40), st.integers(1, 70), st.integers(0, 99))
+def test_integer_layers_err_by_their_rounding_alone(count, width, seed):
+    """With the largest weights, which would overflow AVX2's sums, and a channel that is huge in every token."""
+    random = np.random.default_rng(seed)
+    whole, scales = random.choice(np.int8([-127, 127, 3]), (9, width)), random.random(9, np.float32)
+    tokens, bias = random.uniform(-1, 1, (count, width)).astype(np.float32), random.random(9, np.float32)
+    tokens[:, 0] += 100
+    found = IntegerLinear(whole, scales, bias)(Rounded.of(torch.from_numpy(tokens))).numpy()
+    weights = whole * scales[:, None].astype(float)
+    half_steps = 4 / 127 / 2 + 102 / 127**2 / 2
+    assert (np.abs(found - tokens @ weights.T - bias) <= half_steps * np.abs(weights).sum(axis=1)).all()
+
+
+def test_rounding_keeps_the_tokens_of_a_texture(pretrained):
+    weights, image = Weights.load(DINOV2).compact(), imagenet_inputs(TEXTURES["brick"][:140, :140, None])[None]
+    exact, rounded = (kind(weights).maps(image, [8])[0] for kind in (Dinov2, RoundingDinov2))
+    assert (rounded - exact).norm() < 0.2 * (exact - exact.mean((2, 3), keepdim=True)).norm()
 
 
 def test_convnext_matches_the_oracle(pretrained):

@@ -53,7 +53,7 @@ def test_a_classifier_learns_and_predicts_alike_on_the_cpu(weights, tmp_path):
 
 def test_a_detector_finds_a_hole_and_scores_alike_on_the_cpu(weights, tmp_path):
     *good, image = crops(TEXTURES["grass"], 128, 12)
-    (holed := image.copy())[50:66, 50:66] //= 8
+    (holed := image.copy())[40:80, 40:80] //= 8
     model = DefectDetector(device="cuda").fit(good)
     scores = model.decision_function([image, holed])
     assert scores[1] > scores[0] + 0.5

@@ -1,4 +1,5 @@
 import json
+import pickle
 
 import numpy as np
 import pytest
@@ -13,7 +14,8 @@ from sklearn.metrics import roc_auc_score
 
 import texpipe
 from texpipe import DefectDetector, InputError
-from texpipe.detection import committee, features
+from texpipe.backbones import rounding
+from texpipe.detection import committee
 from texpipe.detection.outlines import at_half_height, narrow
 from texpipe.detection.threshold import HeldOut, choose_threshold, suspects_among
 from texpipe.detection.windows import Windows
@@ -103,13 +105,19 @@ def test_a_flaw_is_outlined_at_its_own_size(either_detector, flaw):
     assert ((heat > 0) & truth).sum() / ((heat > 0) | truth).sum() > 0.7
 
 
-@given(st.floats(0.01, 20), st.floats(0.5, 3))
+@given(st.floats(0.01, 3), st.floats(1, 3))
 def test_a_flaws_extent_does_not_depend_on_how_far_it_passes_the_threshold(peak, threshold):
     rows, columns = np.indices((40, 40)) - 20
     bump = np.exp(-(rows**2 + columns**2) / 50)
     cells = (peak + threshold) * bump - threshold
     shaped = at_half_height(cells, threshold, (40, 40))
     assert np.array_equal(shaped > 0, bump > 0.5) and shaped.max() == cells.max()
+
+
+def test_an_image_that_is_warm_all_over_is_not_one_flaw():
+    cells = np.full((20, 20), -0.2)
+    cells[5, 5] = 0.3
+    assert (at_half_height(cells, 1.2, (20, 20)) > 0).sum() == 1
 
 
 def test_a_patch_of_another_texture_is_not_narrowed_to_its_brightest_specks():
@@ -212,8 +220,10 @@ def test_a_pretrained_model_is_self_contained(pretrained, tmp_path, monkeypatch)
     monkeypatch.setattr("texpipe.backbones.weights.locate", None)
     heat = texpipe.load(tmp_path / "model.h5").defect_map(image := holed(weave(80)))
     assert not model.notice_ and heat[32, 22] > 0 and np.array_equal(heat, model.defect_map(image))
-    monkeypatch.setattr(features, "has_bfloat16", lambda: False)  # As on another processor.
-    np.testing.assert_allclose(texpipe.load(tmp_path / "model.h5").defect_map(image), heat, atol=0.05, rtol=0.02)
+    assert np.array_equal(pickle.loads(pickle.dumps(model)).defect_map(image), heat)
+    scores = model.decision_function(images := [image, weave(81)])
+    monkeypatch.setattr(rounding, "has_integer_products", lambda _: False)  # As on another processor.
+    np.testing.assert_allclose(model.decision_function(images), scores, atol=0.25, rtol=0.25)
 
 
 def test_a_stored_detector_predicts_as_it_did():

@@ -55,6 +55,11 @@ class Dinov2:
         """With only its first blocks."""
         return Dinov2(replace(self.weights, config=self.weights.config | {"num_hidden_layers": depth}))
 
+    def _dense(self, tokens: torch.Tensor, *layers: str) -> list[torch.Tensor]:
+        """The outputs of linear layers that have the same input."""
+        tensors = self.weights.tensors(str(tokens.device))
+        return [linear(tokens, tensors[f"{name}.weight"], tensors[f"{name}.bias"]) for name in layers]
+
     def _embed(self, inputs: torch.Tensor) -> torch.Tensor:
         tensors = self.weights.tensors(str(inputs.device))
         patches = functional.conv2d(inputs, tensors[f"{_PATCHES}.weight"], tensors[f"{_PATCHES}.bias"], self.patch)
@@ -67,25 +72,25 @@ class Dinov2:
     def _block(self, index: int, state: torch.Tensor) -> torch.Tensor:
         config, tensors, block = self.weights.config, self.weights.tensors(str(state.device)), f"encoder.layer.{index}"
 
-        def layer(name: str) -> tuple[torch.Tensor, torch.Tensor]:
-            return tensors[f"{block}.{name}.weight"], tensors[f"{block}.{name}.bias"]
+        def normal(name: str, values: torch.Tensor) -> torch.Tensor:
+            weight, bias = tensors[f"{block}.{name}.weight"], tensors[f"{block}.{name}.bias"]
+            return functional.layer_norm(values, values.shape[2:], weight, bias, config["layer_norm_eps"])
 
-        normal = functional.layer_norm(state, state.shape[2:], *layer("norm1"), config["layer_norm_eps"])
+        def dense(name: str, values: torch.Tensor) -> torch.Tensor:
+            return self._dense(values, f"{block}.{name}")[0]
+
+        parts = (f"{block}.attention.attention.{part}" for part in ("query", "key", "value"))
         query, key, value = (
-            linear(normal, *layer(f"attention.attention.{part}"))
-            .unflatten(2, (config["num_attention_heads"], -1))
-            .transpose(1, 2)
-            for part in ("query", "key", "value")
+            each.unflatten(2, (config["num_attention_heads"], -1)).transpose(1, 2)
+            for each in self._dense(normal("norm1", state), *parts)
         )
         attended = functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
-        change = linear(attended, *layer("attention.output.dense"))
-        state = state.addcmul(change, tensors[f"{block}.layer_scale1.lambda1"])
-        normal = functional.layer_norm(state, state.shape[2:], *layer("norm2"), config["layer_norm_eps"])
+        state = state.addcmul(dense("attention.output.dense", attended), tensors[f"{block}.layer_scale1.lambda1"])
         if config.get("use_swiglu_ffn"):
-            gate, signal = linear(normal, *layer("mlp.weights_in")).chunk(2, dim=2)
-            change = linear(functional.silu(gate) * signal, *layer("mlp.weights_out"))
+            gate, signal = dense("mlp.weights_in", normal("norm2", state)).chunk(2, dim=2)
+            change = dense("mlp.weights_out", functional.silu(gate) * signal)
         else:
-            change = linear(functional.gelu(linear(normal, *layer("mlp.fc1"))), *layer("mlp.fc2"))
+            change = dense("mlp.fc2", functional.gelu(dense("mlp.fc1", normal("norm2", state))))
         return state.addcmul(change, tensors[f"{block}.layer_scale2.lambda1"])
 
     @torch.no_grad()

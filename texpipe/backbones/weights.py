@@ -141,6 +141,10 @@ class Weights:
             }
         return self._on_device[device]
 
+    def whole(self, key: str) -> tuple[np.ndarray, np.ndarray]:
+        """A compact matrix (N, K) and its scales (N,)."""
+        return self.stored[key], self.stored[key + _SCALES].ravel()
+
     def arrays(self) -> dict[str, Any]:
         """For a model file."""
         return self.stored | {

@@ -6,6 +6,8 @@ kind of flaw apart, so that smudges on good parts raise the bar for stains, but 
 """
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -53,13 +55,10 @@ def usual_parts(maps: Maps) -> list[torch.Tensor]:
     return [box_mean(part, 3, 3) for part in (own, *pretrained[-1:])]
 
 
-def _outputs(hidden: torch.Tensor, last: torch.Tensor) -> torch.Tensor:
-    """(n, members, kinds)"""
-    return torch.einsum("nmw,mkw->nmk", hidden.relu().unflatten(1, (len(last), _WIDTH)), last[..., 1:]) + last[..., 0]
-
-
 def _logits(rows: torch.Tensor, first: torch.Tensor, bias: torch.Tensor, last: torch.Tensor) -> torch.Tensor:
-    return _outputs(linear(rows, first, bias), last)
+    """(n, members, kinds)"""
+    hidden = linear(rows, first, bias).relu().unflatten(1, (len(last), _WIDTH))
+    return torch.einsum("nmw,mkw->nmk", hidden, last[..., 1:]) + last[..., 0]
 
 
 @torch.enable_grad()
@@ -129,17 +128,23 @@ class _Heads(NamedTuple):
     def judge(self, rows: torch.Tensor) -> torch.Tensor:
         return _logits((rows - self.centre) / self.scale, self.first, self.bias, self.last)
 
-    def judge_maps(self, maps: Maps) -> torch.Tensor:
-        """`judge` of all their rows. The first layer is linear, so it can come before coarse maps are enlarged."""
-        first = self.first / self.scale
-        hidden = self.bias - first @ self.centre
+    def judge_maps(self, maps: Maps, members: slice) -> torch.Tensor:
+        """These members' mean (kinds, h, w). The first layer is linear, so it comes before coarse maps are enlarged."""
+        first, bias = (each.unflatten(0, (-1, _WIDTH))[members].flatten(0, 1) for each in (self.first, self.bias))
+        first, last = first / self.scale, self.last[members]
+        hidden = bias - first @ self.centre
+        by_size: dict[torch.Size, torch.Tensor] = {}
         for part, weight in zip(maps.parts, first.split([len(part) for part in maps.parts], dim=1), strict=True):
-            own = linear(part.permute(1, 2, 0), weight.contiguous(), torch.zeros_like(self.bias)).permute(2, 0, 1)
-            hidden = hidden + on_cells(own, maps.grid).flatten(1).T
-        return _outputs(hidden, self.last)
+            own = linear(part.permute(1, 2, 0), weight.contiguous(), torch.zeros_like(bias))
+            by_size[own.shape] = by_size.get(own.shape, 0) + own
+        for own in by_size.values():
+            hidden = hidden + on_cells(own.permute(2, 0, 1), maps.grid).permute(1, 2, 0)
+        second = last[..., 1:].transpose(0, 1).flatten(1) / len(last)
+        return functional.linear(hidden.relu_(), second, last[..., 0].mean(0)).permute(2, 0, 1)
 
 
-class _Gaussians(NamedTuple):
+@dataclass
+class _Gaussians:
     whitening: torch.Tensor  # (members * D, D)
     offsets: torch.Tensor  # (members, D)
 
@@ -154,8 +159,20 @@ class _Gaussians(NamedTuple):
             offsets.append(-matrices[-1] @ centre)
         return cls(torch.cat(matrices), torch.stack(offsets))
 
+    @cached_property
+    def _joint(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """One whitening and offset that give the root mean square of all members' distances."""
+        stacked = torch.column_stack([self.whitening, self.offsets.flatten()]).double() / len(self.offsets) ** 0.5
+        triangle = torch.linalg.qr(stacked, "r").R.float()
+        return triangle[:, :-1].contiguous(), triangle[:, -1].contiguous()
+
     def judge(self, rows: torch.Tensor) -> torch.Tensor:
         return linear(rows, self.whitening, self.offsets.flatten()).unflatten(1, self.offsets.shape).norm(dim=2)
+
+    def judge_map(self, part: torch.Tensor, member: int | None) -> torch.Tensor:
+        """The distances (1, h, w) of features (D, h, w), by one member or by all."""
+        layer = self._joint if member is None else (self.whitening.split(len(part))[member], self.offsets[member])
+        return linear(part.permute(1, 2, 0), *layer).norm(dim=2)[None]
 
 
 class Committee(NamedTuple):
@@ -197,11 +214,10 @@ class Committee(NamedTuple):
     def heat(self, maps: Maps, member: int | None = None) -> np.ndarray:
         """Of each cell (h, w), by one member or by all. About half of the good cells are below 0, and few above 1."""
         chosen = slice(None) if member is None else slice(member, member + 1)
-        suspicion = self.heads.judge_maps(maps)[:, chosen].mean(1).T.reshape(-1, *maps.grid)
+        suspicion = self.heads.judge_maps(maps, chosen)
         opinions = [suspicion.lerp(box_mean(suspicion, _AROUND, _AROUND), _AROUND_WEIGHT)]
         for distance, part in zip(self.distances, usual_parts(maps), strict=True):
-            values = distance.judge(part.flatten(1).T)[:, chosen].mean(1).view(1, *part.shape[1:])
-            opinions.append(on_cells(values, maps.grid))
+            opinions.append(on_cells(distance.judge_map(part, member), maps.grid))
         middles, spreads = self.standards.T[..., None, None]
         standard = (torch.cat(opinions) - middles) / spreads
         kinds, distances = standard.split([len(suspicion), len(self.distances)])
@@ -212,7 +228,7 @@ class Committee(NamedTuple):
     def arrays(self) -> dict[str, Any]:
         tensors = {"standards": self.standards} | with_prefix("heads", self.heads._asdict())
         for index, distance in enumerate(self.distances):
-            tensors |= with_prefix(f"distance{index}", distance._asdict())
+            tensors |= with_prefix(f"distance{index}", asdict(distance))
         return {name: each.numpy() for name, each in tensors.items()}
 
     @classmethod

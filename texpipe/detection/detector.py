@@ -12,6 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from texpipe.backbones import DINOV2
 from texpipe.backbones.dinov2 import Dinov2
+from texpipe.backbones.integers import has_integer_products
+from texpipe.backbones.rounding import RoundingDinov2
 from texpipe.backbones.weights import NotAtHand, Weights
 from texpipe.classification.duplicates import Likeness, find_sources
 from texpipe.core.arrays import Batch, as_batch, as_image, as_masks
@@ -22,7 +24,7 @@ from texpipe.core.progress import progress_bar
 from texpipe.core.tiling import tiles
 from texpipe.descriptors.base import Masks
 from texpipe.detection.committee import Committee
-from texpipe.detection.features import CELL, DEPTH, Maps
+from texpipe.detection.features import BLOCKS, CELL, Maps
 from texpipe.detection.lessons import MOST_IMAGES, Gallery, Lessons
 from texpipe.detection.outlines import JUST_BELOW, at_half_height, narrow
 from texpipe.detection.settings import DetectorSettings
@@ -139,7 +141,9 @@ class DefectDetector(StoredModel, BaseEstimator):
         except NotAtHand as error:
             self.notice_ = f"{error} The detector uses only its own features, which is usually less accurate."
             return None
-        return Dinov2(Dinov2(weights).shortened(DEPTH).weights.compact())
+        # A model that has not met the rounding's noise must never meet it.
+        kind = RoundingDinov2 if has_integer_products(resolve_device(self.device)) else Dinov2
+        return kind(Dinov2(weights).shortened(max(BLOCKS)).weights.compact())
 
     def fit_reading(self, read: Callable[[int], Masked], groups: Sequence[Any]) -> Self:
         """`fit` for checked images (H, W, C) with their masks, which are read one at a time, as they are needed."""
@@ -260,7 +264,7 @@ class DefectDetector(StoredModel, BaseEstimator):
 
     def _state(self) -> State:
         check_is_fitted(self)
-        profile, levels, colours, network, windows, pitch = self.viewer_
+        profile, levels, colours, network, windows = self.viewer_
         arrays = with_prefix("committee", self.committee_.arrays()) | with_prefix("gallery", self.gallery_._asdict())
         arrays |= with_prefix("network", network.weights.arrays() if network else {})
         settings = {name: value for name, value in self.get_params().items() if name != "device"}
@@ -270,7 +274,7 @@ class DefectDetector(StoredModel, BaseEstimator):
             "levels": levels,
             "colours": colours,
             "windows": windows._asdict(),
-            "pitch": pitch,
+            "rounds": isinstance(network, RoundingDinov2),
             "threshold": self.threshold_._asdict(),
             "suspects": self.suspects_.tolist(),
         }
@@ -278,11 +282,10 @@ class DefectDetector(StoredModel, BaseEstimator):
     @classmethod
     def _from_state(cls, arrays: Mapping[str, Any], settings: Mapping[str, Any], device: str) -> Self:
         model, weights = cls(**settings["settings"], device=device), under_prefix("network", arrays)
-        network = Dinov2(Weights.from_arrays(weights)) if weights else None
+        kind = RoundingDinov2 if settings.get("rounds") else Dinov2
+        network = kind(Weights.from_arrays(weights)) if weights else None
         profile, windows = Profile(**settings["profile"]), Windows(**settings["windows"])
-        model.viewer_ = Viewer(
-            profile, tuple(settings["levels"]), settings["colours"], network, windows, settings.get("pitch")
-        )
+        model.viewer_ = Viewer(profile, tuple(settings["levels"]), settings["colours"], network, windows)
         model.committee_ = Committee.from_arrays(under_prefix("committee", arrays))
         model.gallery_ = Gallery(**under_prefix("gallery", arrays))
         model.rim_ = arrays["rim"]

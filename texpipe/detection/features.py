@@ -10,13 +10,12 @@ from scipy import ndimage
 from torch.nn import functional
 
 from texpipe.backbones.dinov2 import Dinov2
-from texpipe.core.device import has_bfloat16
 from texpipe.curvelet.bank import CurveletBank
 from texpipe.descriptors.views import imagenet_inputs
 
 CELL = 8
 LEVEL = 115  # The mean to which each image is brought, of 255.
-DEPTH, PITCH = 6, 2 * CELL  # The network's blocks, and the pixels between its tokens. More of either finds no more.
+BLOCKS = (4, 8)  # Of the network. Later ones cost more and find no more.
 _PADDING = 2 * CELL
 _RINGS, _SECTORS = (0.2, 0.4, 0.8, 1.6), np.arange(6) * np.pi / 6 - 0.25 - np.pi / 2
 _BOXES = ((3, 3), (7, 7), (15, 15), (31, 31), (3, 31), (31, 3))
@@ -108,14 +107,10 @@ class Maps(NamedTuple):
         return torch.cat([on_cells(part, self.grid).flatten(1).T for part in self.parts], dim=1)
 
 
-def describe(rgb: np.ndarray, network: Dinov2 | None, pitch: int | None, device: str) -> Maps:
+def describe(rgb: np.ndarray, network: Dinov2 | None, device: str) -> Maps:
     """Pixels (H, W, 3) of about 0 to 255. The maps are on the CPU."""
     parts = [own_maps(torch.from_numpy(rgb.clip(0) / LEVEL).permute(2, 0, 1).contiguous())]
     if network:
-        if has_bfloat16() and device == "cpu":  # Once, where autocast would convert them for every image.
-            tensors = network.weights.tensors(device)
-            tensors |= {name: each.bfloat16() for name, each in tensors.items() if each.ndim == 2}
-        with torch.autocast("cpu", enabled=has_bfloat16()):
-            maps = network.maps(imagenet_inputs(rgb)[None].to(device), (network.depth // 2, network.depth), pitch)
-        parts += [each[0].float() for each in maps]
+        inputs = imagenet_inputs(rgb)[None].to(device)
+        parts += [each[0] for each in network.maps(inputs, BLOCKS)]
     return Maps([part.cpu() for part in parts])

@@ -58,7 +58,7 @@ def _flawed_crop(viewer: Viewer, view: View, device: str, random: np.random.Gene
         window.append(slice(start, start + side))
     rgb = drifted(viewer.rgb(view, (window[0], window[1])), random)
     rgb, is_flaw = with_flaws(rgb, viewer.profile.channels == 1, random)
-    rows = (maps := describe(rgb, viewer.network, viewer.pitch, device)).rows()
+    rows = (maps := describe(rgb, viewer.network, device)).rows()
     by_kind = functional.avg_pool2d(torch.from_numpy(is_flaw).float(), CELL, ceil_mode=True).numpy()
     shares = by_kind.max(axis=0)
     parts = *(by_kind >= np.clip(shares.max(), 1e-6, _TOUCHED)), ndimage.maximum_filter(shares, 3) == 0

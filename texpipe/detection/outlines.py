@@ -12,6 +12,7 @@ from scipy import ndimage
 _EIGHT = np.ones((3, 3), bool)
 JUST_BELOW = np.float32(-1e-3)
 _HEIGHT = 0.5  # A flaw's cells are at least this far up from an ordinary cell's heat to its peak.
+_GLOW = 1 / 3  # But the weaker parts of a strong flaw count, down to this share of its peak.
 _RING, _FEWEST_AROUND = 16, 200  # Pixels around a warm region, which show what is usual there.
 _LARGEST_BOX = 1 << 20  # In a region so large, a few pixels at its edge do not matter.
 _SIGMAS = ((0.6, 0.6), (1.5, 1.5), (0.6, 5), (5, 0.6), (3, 3))  # The long ones follow threads.
@@ -30,10 +31,15 @@ def at_half_height(cells: np.ndarray, threshold: float, reach: Sequence[int]) ->
     """Heat (h, w) less `threshold`, stretched to pass 0 about half way up to the highest peak within `reach`."""
     peaks = ndimage.maximum_filter(cells, [2 * each - 1 for each in reach]).clip(0)
     depth = max(threshold, 0.1)
-    levels = np.where(peaks > 0, _HEIGHT * (peaks + depth) - depth, 0)
+    levels = np.minimum(_HEIGHT * (peaks + depth) - depth, _GLOW * peaks)
+    # An image that is warm all over must not be taken for one flaw.
+    levels = np.maximum(levels, np.minimum(_HEIGHT * peaks + (1 - _HEIGHT) * np.median(cells), 0))
     above = (cells - levels) / (peaks - levels).clip(1e-9) * peaks
     below = np.minimum((cells - levels) * depth / (levels + depth), JUST_BELOW)
-    return np.where(peaks > 0, np.where(_joined(cells > levels, cells > 0), above, below), cells)
+    is_flaw = _joined(cells > levels, cells > 0)
+    # Only a flaw's neighbours are warmed, so that interpolation puts its edge in the right place.
+    below = np.where(ndimage.binary_dilation(is_flaw, _EIGHT), below, np.minimum(below, cells))
+    return np.where(peaks > 0, np.where(is_flaw, above, below), cells)
 
 
 def _contrast(image: np.ndarray, around: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from texpipe.backbones.dinov2 import Dinov2
 from texpipe.core.intensity import Facts, Profile
 from texpipe.core.tiling import Tile, Window
 from texpipe.descriptors.colours import as_rgb, colour_matrix
-from texpipe.detection.features import CELL, LEVEL, PITCH, Maps, describe, mirrored_in
+from texpipe.detection.features import CELL, LEVEL, Maps, describe, mirrored_in
 from texpipe.detection.windows import Windows
 
 PATCH = 48  # The side of the patches that a report shows.
@@ -56,7 +56,6 @@ class Viewer(NamedTuple):
     colours: list[list[float]]
     network: Dinov2 | None
     windows: Windows
-    pitch: int | None = PITCH  # Of the network's tokens.
 
     @classmethod
     def suited(
@@ -88,7 +87,7 @@ class Viewer(NamedTuple):
         return [tile for tile in self.windows.tiles(kept.shape) if kept[tile.place].any()]
 
     def maps(self, view: View, tile: Tile, device: str) -> Maps:
-        return describe(self.rgb(view, _in_pixels(tile.window, view.image.shape)), self.network, self.pitch, device)
+        return describe(self.rgb(view, _in_pixels(tile.window, view.image.shape)), self.network, device)
 
     def patch(self, view: View, cell: Sequence[int]) -> np.ndarray:
         """(PATCH, PATCH, 1 or 3) uint8 around a cell, to look at."""
