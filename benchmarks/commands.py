@@ -68,18 +68,27 @@ def many_images(folder: Path) -> None:
 
 
 def large_images(folder: Path) -> None:
+    """Each kind of model, and `features`, on one small and one large image."""
     textures = [data.brick(), data.grass(), data.gravel()]
     for name, texture in zip("abc", textures, strict=True):
         save(folder / f"textures/{name}.png", texture)
+        for place, square in enumerate(texture.reshape(2, 256, 2, 256).swapaxes(1, 2).reshape(4, 256, 256)):
+            save(folder / f"squares/{name}/{place}.png", square)
     scene = np.hstack(textures)
-    texpipe.segment(folder / "textures", save(folder / "scene.png", scene), folder / "trained", effort="fast")
-    heading("Command", "Seconds", "Peak MB")
-    for side in (2000, 6000):
-        image = save(folder / f"{side}.png", np.tile(scene, (12, 4))[:side, :side])
-        row(
-            f"predict {side} x {side}",
-            *command("predict", folder / "trained/model.h5", image, "-o", folder / f"out{side}"),
-        )
+    images = [save(folder / f"{side}.png", np.tile(scene, (8, 3))[:side, :side]) for side in (512, 4000)]
+    texpipe.segment(folder / "textures", images[0], folder / "segmenter", effort="fast")
+    texpipe.classify(folder / "squares", folder / "classifier")
+    texpipe.defects(folder / "squares", images[0], folder / "detector")
+    jobs = {
+        f"predict, {kind}": ["predict", folder / kind / "model.h5"] for kind in ("classifier", "segmenter", "detector")
+    }
+    heading("Job", "Side", "Warm Python, s", "Command, s", "Peak MB")
+    for title, (job, *model) in (jobs | {"features": ["features"]}).items():
+        for image in images:
+            seconds, peak = command(job, *model, image, "-o", folder / f"{title} {image.stem}")
+            start = time.perf_counter()
+            getattr(texpipe, job)(*model, image)
+            row(title, image.stem, time.perf_counter() - start, seconds, round(peak))
 
 
 if __name__ == "__main__":

@@ -140,6 +140,17 @@ def test_small_and_large_good_images_share_the_rate():
     assert threshold.at(10) == threshold.at(100)
 
 
+def test_threads_change_no_score(either_detector):
+    images = [holed(weave(54, (64, 300))), weave(55), weave(56)]
+    alone = either_detector.decision_function(images)
+    torch.set_num_threads(2)
+    try:
+        together, heat = either_detector.decision_function(images), either_detector.defect_map(images[0])
+    finally:
+        torch.set_num_threads(1)
+    assert together == pytest.approx(alone, abs=1e-4) and heat.max() == pytest.approx(alone[0], abs=1e-4)
+
+
 def test_what_is_masked_counts_for_nothing(detector):
     clean, mask = weave(60, (96, 96)), np.ones((96, 96), bool)
     mask[25:40, 15:30] = mask[:5] = False

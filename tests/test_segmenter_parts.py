@@ -15,7 +15,7 @@ from texpipe.backbones import RESNET
 from texpipe.backbones.resnet import ResNet
 from texpipe.backbones.weights import Weights
 from texpipe.core.intensity import Facts, Profile
-from texpipe.segmentation import calibration, refinement
+from texpipe.segmentation import mixing, refinement
 from texpipe.segmentation.committee import network_opinion
 from texpipe.segmentation.edges import snapped
 from texpipe.segmentation.examples import index_examples
@@ -207,7 +207,7 @@ def test_the_mix_trusts_the_expert_that_knows():
     truth = random.integers(3, size=3000)
     opinions = random.normal(size=(2, 3, 3000)) + np.array([0, 1.5])[:, None, None] * (truth == np.arange(3)[:, None])
     opinions[1, 0] += 1
-    blend = calibration._fit_mix(opinions, np.ones((2, 3000)), truth, np.array([0.5, 0.5]))
+    blend = mixing._fit_mix(opinions, np.ones((2, 3000)), truth, np.array([0.5, 0.5]))
     assert blend.weights[1] > 0.8
     assert np.diff(blend.weights @ blend.offsets) == pytest.approx([blend.weights[1], 0], abs=0.2)
 

@@ -1,6 +1,7 @@
 """The defect detector."""
 
 from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -21,7 +22,8 @@ from texpipe.core.device import resolve_device
 from texpipe.core.errors import InputError
 from texpipe.core.intensity import MIN_SIDE, Facts, Profile, bounding_box, training_profile
 from texpipe.core.progress import progress_bar
-from texpipe.core.tiling import tiles
+from texpipe.core.tiling import Tile, tiles
+from texpipe.core.workers import side_by_side
 from texpipe.descriptors.base import Masks
 from texpipe.detection.committee import Committee
 from texpipe.detection.features import BLOCKS, CELL, Maps
@@ -209,17 +211,19 @@ class DefectDetector(StoredModel, BaseEstimator):
         self, view: View, member: int | None = None, known: Mapping[tuple[int, int], Maps] = {}, image: int = 0
     ) -> _Scored:
         kept, device = view.kept_cells(), resolve_device(self.device)
-        cells, highest, row = np.full(kept.shape, -np.inf, np.float32), -np.inf, torch.empty(0)
-        weights = rim_weights(kept.shape, self.rim_)
-        for number, tile in enumerate(self.viewer_.tiles(view)):
+        cells, weights = np.full(kept.shape, -np.inf, np.float32), rim_weights(kept.shape, self.rim_)
+
+        def fill(numbered: tuple[int, Tile]) -> tuple[float, torch.Tensor]:
+            number, tile = numbered
             maps = known.get((image, number)) or self.viewer_.maps(view, tile, device)
             heat = np.full(maps.grid, -np.inf, np.float32)
             heat[tile.inner] = np.where(kept[tile.place], self.committee_.heat(maps, member)[tile.inner], -np.inf)
             heat *= weights[tile.window]
             cells[tile.place] = heat[tile.inner]
-            if heat.max() > highest:
-                highest, row = float(heat.max()), maps.row_at(int(heat.argmax()))
-        return _Scored(cells, row)
+            return float(heat.max()), maps.row_at(int(heat.argmax()))
+
+        peaks = side_by_side(fill, [*enumerate(self.viewer_.tiles(view))])
+        return _Scored(cells, max(peaks, key=itemgetter(0))[1])
 
     def _above_threshold(self, view: View) -> _Scored:
         cells, row = self._score(view)
@@ -249,9 +253,8 @@ class DefectDetector(StoredModel, BaseEstimator):
 
     def decision_function(self, images: Batch, masks: Masks = None) -> np.ndarray:
         """Each image's score (n,), which is above 0 for a defect."""
-        return np.array(
-            [self._above_threshold(_view(*pair)).cells.max() for pair in self._checked(images, masks)], float
-        )
+        views = [_view(*pair) for pair in self._checked(images, masks)]
+        return np.array(side_by_side(lambda view: self._above_threshold(view).cells.max(), views), float)
 
     def predict(self, images: Batch, masks: Masks = None) -> np.ndarray:
         """Whether each image is defective."""

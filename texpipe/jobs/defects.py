@@ -1,6 +1,7 @@
 """The steps of `defects`, and of `predict` with a detector."""
 
 from collections.abc import Sequence
+from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,7 @@ from texpipe.report.sections import Card
 
 _CARD = "card.txt"
 _FAR_LARGER = 2
+_SMALL = 1 << 21  # Values, of an image that may be in memory beside others.
 _FLAW_COLUMNS = (
     *("path", "flaw", "score", "pixels", "area", "equivalent_diameter", "major_axis", "minor_axis", "orientation"),
     *("centre_x", "centre_y", "touches_edge", "unit"),
@@ -92,26 +94,36 @@ def examine(
     unit: str,
     has_masks: bool,
     device: str,
+    are_small: bool,
 ) -> None:
     """Each image has a folder of its own, so that a killed run goes on where it was."""
+    from texpipe.core.workers import side_by_side
+
     detector = load(model, device)
+
+    def one(sample: Sample, stem: str, folder: Path) -> None:
+        scan = Scan(sample, treatment, detector.mask_)
+        region = scan.read(sample.plane or 0)
+        finding = detector.examine(*(zoomed := region.zoomed(scan.zoom)))
+        heat = nearest(finding.heat, scan.shape)
+        with atomic(folder / PRODUCTS / "maps" / f"{stem}.tif") as temporary:
+            tifffile.imwrite(temporary, heat)
+        write_png(folder / PRODUCTS / "overlays" / f"{stem}.png", overlay := heat_overlay(region.image, heat))
+        write_text(folder / _CARD, card_picture(overlay, finding.worst, finding.nearest))
+        truth, counts = sample.label == DEFECTIVE if sample.label else None, []
+        if has_masks:
+            kept = np.ones(scan.shape, bool) if region.mask is None else region.mask
+            is_flaw = (_true_flaws(scan) if sample.label_map else np.zeros(scan.shape, bool))[kept]
+            truth, counts = bool(is_flaw.any()), tally(heat[kept], is_flaw)
+        is_larger = zoomed.image[..., 0].size > _FAR_LARGER * detector.threshold_.area
+        finish(folder, (Inspected(sample.name, finding.score, _flaws(heat, scan, unit), is_larger, truth), counts))
+        bar.advance(task)
+
+    pending = [each for each in images if not is_done(each[2])]
     with progress_bar() as bar:
-        for sample, stem, folder in bar.track([each for each in images if not is_done(each[2])], description="images"):
-            scan = Scan(sample, treatment, detector.mask_)
-            region = scan.read(sample.plane or 0)
-            finding = detector.examine(*(zoomed := region.zoomed(scan.zoom)))
-            heat = nearest(finding.heat, scan.shape)
-            with atomic(folder / PRODUCTS / "maps" / f"{stem}.tif") as temporary:
-                tifffile.imwrite(temporary, heat)
-            write_png(folder / PRODUCTS / "overlays" / f"{stem}.png", overlay := heat_overlay(region.image, heat))
-            write_text(folder / _CARD, card_picture(overlay, finding.worst, finding.nearest))
-            truth, counts = sample.label == DEFECTIVE if sample.label else None, []
-            if has_masks:
-                kept = np.ones(scan.shape, bool) if region.mask is None else region.mask
-                is_flaw = (_true_flaws(scan) if sample.label_map else np.zeros(scan.shape, bool))[kept]
-                truth, counts = bool(is_flaw.any()), tally(heat[kept], is_flaw)
-            is_larger = zoomed.image[..., 0].size > _FAR_LARGER * detector.threshold_.area
-            finish(folder, (Inspected(sample.name, finding.score, _flaws(heat, scan, unit), is_larger, truth), counts))
+        task = bar.add_task("images", total=len(pending))
+        for group in [pending] if are_small else batched(pending, 1, strict=True):
+            side_by_side(lambda each: one(*each), group)
 
 
 def _metrics(results: Sequence[Inspected], counts: Tally) -> tuple[dict[str, Any], str]:
@@ -186,7 +198,8 @@ def _plan_examining(
             _true_flaws(scan)
         return facts.size
 
-    after = application.add_shards(examine, application.inspect(look, problems), shard_needs, **how)
+    sizes = application.inspect(look, problems)
+    after = application.add_shards(examine, sizes, shard_needs, are_small=max(sizes, default=0) <= _SMALL, **how)
     workspace.add(
         summarise,
         Needs(1500),

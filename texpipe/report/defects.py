@@ -100,6 +100,6 @@ def defect_sections(
     columns = ["path", "score", "area", "major_axis", "minor_axis", "centre_x", "centre_y", "unit"]
     sections.append(cards("Worst first", caption, ranking))
     if flaws:
-        caption = "Where the heat is above 0, which may be wider than a thin flaw. All are in flaws.csv."
+        caption = "Where the heat is above 0. A faint, thin flaw may measure too wide. All are in flaws.csv."
         sections.append(Section(title="Flaws", caption=caption, grid=as_grid(flaws[:_MOST_ROWS], 2, columns)))
     return sections

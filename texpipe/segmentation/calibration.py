@@ -1,4 +1,4 @@
-"""What held-out labels decide: the experts' mix, how common each class is, the clean-up, and how good it all is."""
+"""What held-out labels decide of a mix of experts: how common each class is, the clean-up, and how good it all is."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,22 +9,17 @@ from scipy import optimize
 from skimage.measure import label
 
 from texpipe.core.tiling import tiles
-from texpipe.segmentation.committee import FLOOR, HEADS, Blend
+from texpipe.core.workers import Workers
+from texpipe.segmentation.committee import Blend
 from texpipe.segmentation.edges import edge_step, snapped
 from texpipe.segmentation.examples import MASKED, UNLABELLED
-from texpipe.segmentation.held_out import HeldOut
+from texpipe.segmentation.held_out import HeldOut, labels_at, scores_at
+from texpipe.segmentation.mixing import choose_mix
 from texpipe.segmentation.shares import COUNTED_PIXELS, agreement, class_shares, matching_offsets, softmax
 from texpipe.segmentation.smoothing import FULL_SMOOTHING, smoothed
 from texpipe.segmentation.validation import Place
-from texpipe.segmentation.workers import Workers
 
-PRIOR_WEIGHTS = np.array([0.05, 0.25, 0.45, 0.4])  # By expert.
-TEXTURE_WEIGHTS = np.array([0.01, 0.02, 0.5, 0.5])
-_WEIGHT_PENALTY, _OFFSET_PENALTY = 0.01, 0.002
 _FITTED_PIXELS = 4000
-_TONE_SKILLS = (0.65, 0.85, 0.95, 0.99)
-_FLAT_SKILL = 0.995
-_LEANS = ((0, 0.25, 0.3, 0.6), (0, 0.3, 0.3, 0.1))  # The weights that the tones and the fine head then get first.
 _DENSE = 0.8  # From this share labelled on, the labels themselves tell the classes' shares and sizes.
 _PRICES = (0.0, 2.0, 6.0, FULL_SMOOTHING)
 _EDGE_LOSS = 0.15  # Of a class's held-out recall.
@@ -54,68 +49,6 @@ def _even_sample(windows: Sequence[HeldOut], classes: int) -> list[np.ndarray]:
     labels = [each.labels.take(own) for each, own in zip(windows, positions, strict=True)]
     chances = max(_FITTED_PIXELS / classes, 100) / np.bincount(np.concatenate(labels), minlength=classes).clip(1)
     return [own[random.random(len(own)) < chances[known]] for own, known in zip(positions, labels, strict=True)]
-
-
-def _at(maps: Sequence[torch.Tensor], positions: Sequence[np.ndarray]) -> np.ndarray:
-    """Values (N, n) of maps (N, h, w) at flat positions."""
-    return np.concatenate(
-        [each.numpy()[:, *divmod(own, each.shape[2])] for each, own in zip(maps, positions, strict=True)], axis=1
-    )
-
-
-def _labels_at(windows: Sequence[HeldOut], positions: Sequence[np.ndarray]) -> np.ndarray:
-    return np.concatenate([each.labels.take(own) for each, own in zip(windows, positions, strict=True)])
-
-
-def _fit_mix(
-    opinions: np.ndarray,
-    is_present: np.ndarray,
-    truth: np.ndarray,
-    prior: np.ndarray,
-    stiffness: float = _WEIGHT_PENALTY,
-    has_offsets: bool = True,
-) -> Blend:
-    """The mix of opinions (E, N, n) that foretells `truth` best if all classes are equally common."""
-    experts, classes, count = opinions.shape
-    counts = np.bincount(truth, minlength=classes)
-    worth = 1 / (counts[truth] * np.count_nonzero(counts))
-    is_free = (counts > 0) & has_offsets
-
-    def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
-        gain, tilts, offsets = np.exp(values[0]), values[1 : experts + 1], values[experts + 1 :].reshape(experts, -1)
-        weights = (prior * np.exp(tilts))[:, None] * is_present
-        weights /= weights.sum(axis=0)
-        shifted = opinions + offsets[..., None]
-        scores = np.einsum("en,ekn->kn", weights, shifted)
-        errors = softmax(gain * scores)
-        surprise = -worth @ np.log(errors[truth, np.arange(count)] + 1e-30)
-        errors[truth, np.arange(count)] -= 1
-        errors *= gain * worth
-        along = (errors * scores).sum(axis=0)
-        by_tilt = (weights * (np.einsum("kn,ekn->en", errors, shifted) - along)).sum(axis=1)
-        penalties = np.r_[
-            _OFFSET_PENALTY, np.full(experts, stiffness), np.full(offsets.size, _OFFSET_PENALTY / experts)
-        ]
-        slopes = np.r_[along.sum(), by_tilt, (weights @ errors.T * is_free).ravel()]
-        return surprise + penalties @ values**2, slopes + 2 * penalties * values
-
-    values = optimize.minimize(loss, np.zeros(1 + experts * (1 + classes)), jac=True, method="L-BFGS-B", tol=1e-5).x
-    weights = prior * np.exp(values[1 : experts + 1])
-    return Blend(weights / weights.sum(), values[experts + 1 :].reshape(experts, -1), float(np.exp(values[0])))
-
-
-def _skill(opinion: np.ndarray, truth: np.ndarray) -> float:
-    """An expert's mean recall, from chance (0) to perfect (1)."""
-    counts, chance = np.bincount(truth), 1 / len(opinion)
-    recall = (np.bincount(truth, opinion.argmax(axis=0) == truth)[counts > 0] / counts[counts > 0]).mean()
-    return (recall - chance) / (1 - chance)
-
-
-def _leaning(weights: np.ndarray, tone_skill: float) -> np.ndarray:
-    """Strokes keep away from borders, and so flatter context. Where tones all but suffice, local heads count more."""
-    leans = np.zeros(len(weights))
-    leans[:2] = [np.interp(tone_skill, _TONE_SKILLS, each) for each in _LEANS]
-    return (1 - leans.sum()) * weights + leans
 
 
 def _confusion(windows: Sequence[HeldOut], found: Sequence[np.ndarray], shares: np.ndarray) -> np.ndarray:
@@ -190,34 +123,6 @@ def _places(windows: Sequence[HeldOut], found: Sequence[np.ndarray], heats: Sequ
     return [place for _, place in sorted(ranked, key=lambda each: each[0])[:_PLACES]]
 
 
-def _mix(
-    windows: Sequence[HeldOut], sample: list[np.ndarray], are_textures: bool, is_dense: bool
-) -> tuple[Blend, bool]:
-    """The experts' blend for equally common classes, and whether whole textures are no more than flat tones."""
-    experts, classes = max(len(each.opinions) for each in windows), len(windows[0].opinions[0])
-    prior, truth = (TEXTURE_WEIGHTS if are_textures else PRIOR_WEIGHTS)[:experts], _labels_at(windows, sample)
-    if not len(truth):  # With nothing held out, the tones are judged on the labels that they learned.
-        known = [np.flatnonzero(each.labels >= 0) for each in windows]
-        skill = _skill(_at([each.opinions[0] for each in windows], known), _labels_at(windows, known))
-        return Blend(_leaning(prior / prior.sum(), 0 if is_dense else skill), np.zeros((experts, classes))), False
-    # Where the networks have no opinion, another's fills their place and is not counted.
-    filled = [(each.opinions + each.opinions)[:experts] for each in windows]
-    opinions = np.stack([_at(maps, sample) for maps in zip(*filled, strict=True)]).clip(FLOOR)
-    is_present = np.ones((experts, len(truth)))
-    is_present[HEADS:] = np.concatenate(
-        [each.has_networks.take(own) for each, own in zip(windows, sample, strict=True)]
-    )
-    blend, skill = (
-        _fit_mix(opinions, is_present, truth, prior, has_offsets=not are_textures),
-        _skill(opinions[0], truth),
-    )
-    if are_textures and skill > _FLAT_SKILL:
-        return blend._replace(weights=_leaning(blend.weights, skill)), True
-    if not is_dense and skill > _TONE_SKILLS[0]:
-        return _fit_mix(opinions, is_present, truth, _leaning(blend.weights, skill), stiffness=10), False
-    return blend, False
-
-
 def _scores(windows: Sequence[HeldOut], blend: Blend, workers: Workers) -> list[torch.Tensor]:
     return workers.map(lambda each: blend.cleaned(each.evidence(blend), each.brightness, each.borders), windows)
 
@@ -242,9 +147,9 @@ def _with_areas(windows: Sequence[HeldOut], blend: Blend, is_dense: bool, worker
     counted = [own[random.random(len(own)) < chance] for own in kept]
     if is_dense:
         counted = [own[each.labels.take(own) >= 0] for each, own in zip(windows, counted, strict=True)]
-    evidence = _at(_scores(windows, blend, workers), counted)
+    evidence = scores_at(_scores(windows, blend, workers), counted)
     is_guessed = windows[0].guessed is not None
-    labels = _labels_at([each._replace(labels=each.guessed) for each in windows] if is_guessed else windows, counted)
+    labels = labels_at([each._replace(labels=each.guessed) for each in windows] if is_guessed else windows, counted)
     shares = class_shares(evidence, labels)
     sources = np.repeat([each.example for each in windows], list(map(len, counted)))
     trust = agreement(evidence, labels, sources) if is_dense or is_guessed else 1
@@ -254,7 +159,7 @@ def _with_areas(windows: Sequence[HeldOut], blend: Blend, is_dense: bool, worker
             smoothing=_choose_smoothing(windows, _scores(windows, blend, workers), shares, is_dense, workers)
         )
     if blend.smoothing and is_dense:  # Smoothing takes from thin classes.
-        more = matching_offsets(_at(_scores(windows, blend, workers), counted), shares)
+        more = matching_offsets(scores_at(_scores(windows, blend, workers), counted), shares)
         blend = blend._replace(offsets=blend.offsets + trust * more.clip(-1, 1) / 2)
     return blend if is_dense or is_guessed else _with_edges(windows, blend, workers), shares
 
@@ -262,9 +167,9 @@ def _with_areas(windows: Sequence[HeldOut], blend: Blend, is_dense: bool, worker
 def calibrate(windows: Sequence[HeldOut], classes: int, are_textures: bool, workers: Workers) -> Calibration:
     """Whole textures tell nothing of shares or sizes, so their classes count alike and their regions are large."""
     sample = _even_sample(windows, classes)
-    truth = _labels_at(windows, sample)
+    truth = labels_at(windows, sample)
     is_dense = sum((each.labels >= 0).sum() - _DENSE * (each.labels != MASKED).sum() for each in windows) > 0
-    even, are_flat = _mix(windows, sample, are_textures, is_dense)
+    even, are_flat = choose_mix(windows, sample, are_textures, is_dense)
     if are_textures:
         blend, shares = even._replace(smoothing=0.0 if are_flat else FULL_SMOOTHING), np.full(classes, 1 / classes)
     else:
@@ -273,7 +178,7 @@ def calibrate(windows: Sequence[HeldOut], classes: int, are_textures: bool, work
     least = _min_regions(windows, classes, _LARGEST_MIN_REGION if knows_sizes else _MIN_REGION_FROM_STROKES)
     scores = _scores(windows, blend, workers)
     blend = blend._replace(
-        sharpness=_sharpness(_at(scores, sample), truth, shares) if len(truth) else 1.0,
+        sharpness=_sharpness(scores_at(scores, sample), truth, shares) if len(truth) else 1.0,
         min_region=least if is_dense else int(least.min()),  # A class's strokes do not show how small it gets.
     )
     found, misses, doubts = [], [], []

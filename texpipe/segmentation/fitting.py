@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 from skimage.measure import label
 
+from texpipe.core.workers import Workers
 from texpipe.segmentation.calibration import Calibration, calibrate, mean_iou
 from texpipe.segmentation.committee import Committee
 from texpipe.segmentation.examples import UNLABELLED
@@ -19,7 +20,6 @@ from texpipe.segmentation.settings import Budget, Networks
 from texpipe.segmentation.smoothing import FULL_SMOOTHING
 from texpipe.segmentation.validation import Validation
 from texpipe.segmentation.views import Viewer
-from texpipe.segmentation.workers import Workers
 
 _PATCHWORK_IOU, _PATCHWORK_SMOOTHING, _PATCH_AREA = 0.85, 6, 1000
 _STEPS_PER_NETWORK = (600, 375)  # Few long ones suit scenes, and many short ones patchworks.

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from texpipe.core.workers import Workers
 from texpipe.segmentation.committee import Blend
 from texpipe.segmentation.examples import MASKED, UNLABELLED
 from texpipe.segmentation.features import Maps
@@ -17,7 +18,6 @@ from texpipe.segmentation.heads import Head
 from texpipe.segmentation.lessons import Lessons
 from texpipe.segmentation.shares import COUNTED_PIXELS, class_shares, matching_offsets
 from texpipe.segmentation.views import Viewer, Window
-from texpipe.segmentation.workers import Workers
 
 
 def with_guesses(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from texpipe.core.workers import Workers
 from texpipe.segmentation.features import Maps, values_at
 from texpipe.segmentation.folds import FOLDS, NEVER
 from texpipe.segmentation.heads import Head, HeadGroup, Recipe, Table
@@ -14,7 +15,6 @@ from texpipe.segmentation.lessons import Lessons
 from texpipe.segmentation.novelty import Cells, cells_of
 from texpipe.segmentation.settings import Budget
 from texpipe.segmentation.views import MOSAIC_SIDE, SIDE, VIEWS, View, Viewer, Window
-from texpipe.segmentation.workers import Workers
 
 _ROWS_PER_STEP = 80  # Labelled pixels in the heads' table, for each step of their training.
 _STROKE_STEPS, _STROKE_VIEWS = 120, 0.55

@@ -74,3 +74,14 @@ def check_networks(window: Window, held: HeldOut, viewer: Viewer, networks: dict
                 borders=borders.where(is_own[::CELL, ::CELL], held.borders),
             )
     return held
+
+
+def scores_at(maps: Sequence[torch.Tensor], positions: Sequence[np.ndarray]) -> np.ndarray:
+    """Values (N, n) of maps (N, h, w) at flat positions."""
+    return np.concatenate(
+        [each.numpy()[:, *divmod(own, each.shape[2])] for each, own in zip(maps, positions, strict=True)], axis=1
+    )
+
+
+def labels_at(windows: Sequence[HeldOut], positions: Sequence[np.ndarray]) -> np.ndarray:
+    return np.concatenate([each.labels.take(own) for each, own in zip(windows, positions, strict=True)])

@@ -10,17 +10,17 @@ from texpipe.core.device import resolve_device
 from texpipe.core.errors import InputError
 from texpipe.core.intensity import Facts, Profile
 from texpipe.core.tiling import Window
-from texpipe.segmentation.calibration import PRIOR_WEIGHTS
+from texpipe.core.workers import Workers
 from texpipe.segmentation.committee import HEADS, Blend
 from texpipe.segmentation.examples import MASKED, UNLABELLED, Example
 from texpipe.segmentation.features import Features, Maps, values_at
 from texpipe.segmentation.heads import Head, HeadGroup, Recipe, Table
 from texpipe.segmentation.levels import Levels
+from texpipe.segmentation.mixing import PRIOR_WEIGHTS
 from texpipe.segmentation.refinement import refine_in_tiles
 from texpipe.segmentation.segmenter import TextureSegmenter
 from texpipe.segmentation.validation import Validation
 from texpipe.segmentation.views import FeatureCache
-from texpipe.segmentation.workers import Workers
 
 _TILE_ROWS, _TABLE_ROWS, _STEPS = 1200, 4000, 60
 # Each use has its own, so that background work never pushes out what the user is looking at.

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from texpipe.core.workers import Workers
 from texpipe.segmentation.committee import compact_arrays
 from texpipe.segmentation.examples import Example
 from texpipe.segmentation.folds import FOLDS, NEVER
@@ -19,7 +20,6 @@ from texpipe.segmentation.sampling import PATCHWORKS, SCENE, Batches, Variation
 from texpipe.segmentation.settings import Optimiser
 from texpipe.segmentation.training import Examples, Trainer
 from texpipe.segmentation.views import SIDE, Viewer
-from texpipe.segmentation.workers import Workers
 from texpipe.version import __version__
 
 _OPTIMISER = Optimiser(

@@ -14,6 +14,7 @@ from texpipe.core.arrays import Batch, as_batch, as_image, as_masks
 from texpipe.core.device import resolve_device
 from texpipe.core.errors import InputError
 from texpipe.core.intensity import Facts, Profile, bounding_box, training_profile
+from texpipe.core.workers import Workers
 from texpipe.io.store import under_prefix, with_prefix
 from texpipe.io.stored import State, StoredModel
 from texpipe.segmentation.calibration import mean_iou
@@ -27,7 +28,6 @@ from texpipe.segmentation.released import ReleasedNetworks
 from texpipe.segmentation.settings import BUDGETS, Effort, SegmenterSettings
 from texpipe.segmentation.validation import Validation
 from texpipe.segmentation.views import FeatureCache, Viewer
-from texpipe.segmentation.workers import Workers
 
 _DEFAULTS = SegmenterSettings()
 _FEW_STEPS = 400  # Whoever asks for fewer wants a quick fit.

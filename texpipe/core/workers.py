@@ -1,4 +1,4 @@
-"""Running the parts of a fit side by side, with progress and cancelling."""
+"""Running the parts of a fit or a prediction side by side, with progress and cancelling."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -59,3 +59,9 @@ class Workers:
                 self.is_over.set()
                 pool.shutdown(cancel_futures=True)
                 raise
+
+
+def side_by_side[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Items that would leave half of the workers idle take turns instead, each with all of torch's threads."""
+    workers = min(torch.get_num_threads(), _MAX_WORKERS)
+    return Workers().map(function, items) if 1 < workers < 2 * len(items) else [*map(function, items)]
