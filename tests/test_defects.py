@@ -64,7 +64,7 @@ def test_flaws_are_found_and_exposure_is_none(detector):
     assert "own features" in detector.notice_ and not len(detector.suspects_)
 
 
-@pytest.mark.parametrize(("shape", "place"), [((61, 1500), (20, 1103)), ((900, 70), (448, 60)), ((17, 23), (8, 8))])
+@pytest.mark.parametrize(("shape", "place"), [((61, 1500), (20, 1103)), ((900, 70), (448, 60)), ((27, 33), (8, 8))])
 def test_a_small_flaw_is_found_in_its_place_at_any_size(either_detector, shape, place):
     detector = either_detector
     image = holed(weave(50, shape), *place, side=4)
@@ -138,6 +138,14 @@ def test_small_and_large_good_images_share_the_rate():
         [0.1, 0.1], abs=0.02
     )
     assert threshold.at(10) == threshold.at(100)
+
+
+def test_a_far_smaller_image_is_refused_where_its_size_alone_would_flag_it(either_detector):
+    if either_detector.notice_:
+        assert not either_detector.predict([weave(57, (24, 24))])[0]
+    else:
+        with pytest.raises(InputError, match=r"576 pixels is so much smaller.*at least 819"):
+            either_detector.predict([weave(57, (24, 24))])
 
 
 def test_threads_change_no_score(either_detector):

@@ -226,6 +226,7 @@ class DefectDetector(StoredModel, BaseEstimator):
         return _Scored(cells, max(peaks, key=itemgetter(0))[1])
 
     def _above_threshold(self, view: View) -> _Scored:
+        self.viewer_.check(view)
         cells, row = self._score(view)
         return _Scored(cells - np.float32(self.threshold_.at(view.area)), row)
 

@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from texpipe.backbones.dinov2 import Dinov2
+from texpipe.core.errors import InputError
 from texpipe.core.intensity import Facts, Profile
 from texpipe.core.tiling import Tile, Window
 from texpipe.descriptors.colours import as_rgb, colour_matrix
@@ -13,6 +14,7 @@ from texpipe.detection.features import CELL, LEVEL, Maps, describe, mirrored_in
 from texpipe.detection.windows import Windows
 
 PATCH = 48  # The side of the patches that a report shows.
+_LEAST_SHARE, _ALWAYS_ENOUGH = 0.2, 112**2  # Of the good windows' area, and in pixels.
 _EXPOSURE_SLACK = 1.3  # So far beyond the good images' exposures is still put right.
 
 
@@ -80,6 +82,15 @@ class Viewer(NamedTuple):
         """A window of pixels, as the features want it."""
         mask = None if view.mask is None or not view.mask[window].any() else view.mask[window]
         return as_rgb(self._exposed(mirrored_in(view.image[window], mask), view.level), self.colours)
+
+    def check(self, view: View) -> None:
+        """A few tokens look strange to a model that knows many, whatever they show."""
+        least = round(min(CELL**2 * np.prod(self.windows.least) * _LEAST_SHARE, _ALWAYS_ENOUGH))
+        if self.network and view.area < least:
+            raise InputError(
+                f"An image of {view.area} pixels is so much smaller than the good ones that it would seem flawed. "
+                f"Give at least {least}, add good images of its size, or fit with `pretrained` false."
+            )
 
     def tiles(self, view: View) -> list[Tile]:
         """In cells. Those that the mask leaves out are skipped."""

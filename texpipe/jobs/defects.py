@@ -104,7 +104,10 @@ def examine(
     def one(sample: Sample, stem: str, folder: Path) -> None:
         scan = Scan(sample, treatment, detector.mask_)
         region = scan.read(sample.plane or 0)
-        finding = detector.examine(*(zoomed := region.zoomed(scan.zoom)))
+        try:
+            finding = detector.examine(*(zoomed := region.zoomed(scan.zoom)))
+        except InputError as error:
+            raise InputError(f"{sample.name}: {error}") from None
         heat = nearest(finding.heat, scan.shape)
         with atomic(folder / PRODUCTS / "maps" / f"{stem}.tif") as temporary:
             tifffile.imwrite(temporary, heat)
