@@ -77,7 +77,7 @@ ewt:
   # Of outex_ss, outex_stand_in, uiuc, uiuc_plain, embedded, prague_colour, prague_grey, outex13_mosaics and embedded_colour.
   datasets: []  # Empty: all that can be had.
   networks: [fcnt, unet, da, siamese, pspnet]
-  inputs: [pixels, curvelets, both]  # both: FCNT on grey pixels beside their curvelets, a departure from the paper.
+  inputs: [pixels, curvelets, signed]  # signed: FCNT on grey coefficients that are not squared, a departure from the paper.
   baselines: [mrf, cof, texpipe]  # Stand-ins for Table 3's rivals, and texpipe's own segmenter.
   detection:
     rule: otsu  # otsu, mean, halfnormal, empirical or kmeans
@@ -87,8 +87,8 @@ ewt:
   # The narrowest supports, in radians, and whether the low-pass is exempt.
   merging: {radial: 0.2, angular: 0.07, narrow_low_pass: true}
   # whitening: image, as in the paper, or dictionary. ridge: a share of the median variance.
-  grey_energy: {window: 1, low_pass: false, whitening: image, log: false, ridge: 1.0e-6}
-  colour_energy: {window: 19, low_pass: true, whitening: image, log: false, ridge: 1.0e-6}
+  grey_energy: {window: 1, low_pass: false, whitening: image, log: false, ridge: 1.0e-6, signed: false}
+  colour_energy: {window: 19, low_pass: true, whitening: image, log: false, ridge: 1.0e-6, signed: false}
   # Bounds per region: log zoom, log contrast, brightness in [0, 1], radians, and sigma in pixels.
   # Outex's sets, from one fixed camera, take 0.4 times these.
   jitter: {zoom: 0.3, contrast: 0.3, brightness: 0.1, rotation: 0.1, blur: 1.5}

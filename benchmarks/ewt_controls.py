@@ -51,11 +51,6 @@ class FourthRoots(CurveletFeatures):
         return super()._energy(image).sqrt_().sqrt_()
 
 
-class Signed(CurveletFeatures):
-    def _energy(self, image: torch.Tensor) -> torch.Tensor:
-        return torch.cat(list(self.bank.channels(image)))[self._skipped :].flatten(1)
-
-
 class Control(NamedTuple):
     settings: dict[str, Any] = {}  # noqa: RUF012
     budget: dict[str, Any] = {}  # noqa: RUF012
@@ -78,8 +73,8 @@ CONTROLS = {
     "One whitening for all images": Control({"grey_energy": {"whitening": "dictionary"}}),
     "A ridge of 0.1": Control({"grey_energy": {"ridge": 0.1}}),
     "Fourth roots of the energies": Control(features=FourthRoots),
-    "Signed coefficients, not squared": Control(features=Signed),
-    "Signed coefficients, with the low-pass": Control({"grey_energy": {"low_pass": True}}, features=Signed),
+    "Signed coefficients, not squared": Control({"grey_energy": {"signed": True}}),
+    "Signed coefficients, with the low-pass": Control({"grey_energy": {"signed": True, "low_pass": True}}),
     "Mirrored borders": Control(features=MirroredBorders),
     "No jitter": Control({"jitter": dict.fromkeys(Jitter.model_fields, 0)}),
     "The paper's noise masks": Control(budget={"grey_masks": "noise"}),

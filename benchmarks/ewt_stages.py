@@ -50,8 +50,9 @@ class Run:
     def train(self, method: str, steps: int) -> None:
         """`method` is a network's name, behind "ewt_" for curvelets."""
         (kind, name), curvelets = split_method(method), {}
-        if kind == "curvelets":
-            curvelets = {"energy": self.settings.grey_energy, "bank": self.bank, "cache": self.folder / "features.json"}
+        self.energy = self.settings.grey_energy if kind == "curvelets" else None
+        if self.energy:
+            curvelets = {"energy": self.energy, "bank": self.bank, "cache": self.folder / "features.json"}
             training.cache_features(
                 self.problem,
                 mosaics=self.mosaics,
@@ -67,5 +68,5 @@ class Run:
         """With the network that was trained last."""
         test.save(path := self.folder / "test.h5")
         found = self.folder / "predictions.h5"
-        training.predict(path, self.bank, [self.network], ["last"], self.settings.grey_energy, self.device, found)
+        training.predict(path, self.bank, [self.network], ["last"], [self.energy], self.device, found)
         return load_h5(found, "labels")[0]["last"]

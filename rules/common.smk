@@ -36,11 +36,11 @@ def plan_of(product):
 
 
 def curvelet_inputs(wildcards):
-    if split_method(wildcards.method)[0] == "pixels":
+    if (kind := split_method(wildcards.method)[0]) == "pixels":
         return {}
     folder = f"work/ewt/{wildcards.dataset}/{wildcards.number}"
     # Not ancient(): while such an input is due to be remade, Snakemake ignores changes to this job's own params.
-    return {"bank": f"{folder}/bank.h5", "cache": f"{folder}/features.json"}
+    return {"bank": f"{folder}/bank.h5", "cache": f"{folder}/features-{kind}.json"}
 
 
 def dataset_results(name):

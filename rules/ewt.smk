@@ -65,9 +65,9 @@ rule ewt_cache:
         bank="work/ewt/{dataset}/{number}/bank.h5",
         mosaics="work/ewt/{dataset}/{number}/mosaics.h5",
     output:
-        cache="work/ewt/{dataset}/{number}/features.json",
+        cache="work/ewt/{dataset}/{number}/features-{kind}.json",
     log:
-        "logs/ewt_cache/{dataset}-{number}.log",
+        "logs/ewt_cache/{dataset}-{number}-{kind}.log",
     conda:
         ENVIRONMENT
     threads: 1
@@ -77,7 +77,7 @@ rule ewt_cache:
         cache_mb=round(1000 * ewt.budget.cache_gb),
         gpu=gpus,
     params:
-        job=lambda w: ewt.features_job(w.dataset),
+        job=lambda w: ewt.features_job(w.dataset, w.kind),
     script:
         STAGE
 

@@ -17,7 +17,7 @@ TARGETS = {
     "ewt_boundaries": lambda w: ewt.files("boundaries.h5"),
     "ewt_banks": lambda w: ewt.files("bank.h5"),
     "ewt_mosaics": lambda w: ewt.files("mosaics.h5"),
-    "ewt_features": lambda w: ewt.files("features.json"),
+    "ewt_features": lambda w: ewt.feature_caches(),
     "ewt_networks": lambda w: ewt.all_networks(),
     "ewt_predictions": lambda w: ewt.files("predictions.h5"),
     "ewt_stand_ins": lambda w: ewt.files("baselines.h5", list(filter(ewt.baselines, ewt.datasets()[0]))),

@@ -5,14 +5,15 @@ import pandas as pd
 import pytest
 import torch
 from helpers import TEXTURES
-from scipy import ndimage, stats
+from scipy import linalg, ndimage, stats
 from skimage import color, data
 
-from texpipe import CurveletBank
+from texpipe import CurveletBank, InputError
 from texpipe.core.adam import Adam
 from texpipe.curvelet import CurveletFeatures
+from texpipe.curvelet.settings import Energy
 from texpipe.papers.ewt.baselines import cooccurrence_neighbour, markov_field
-from texpipe.papers.ewt.inputs import MosaicSet, as_tensor, input_channels, network_input, render_recipe, to_hsv
+from texpipe.papers.ewt.inputs import MosaicSet, as_tensor, input_channels, render_recipe, to_hsv
 from texpipe.papers.ewt.masks import disc_mask, noise_mask
 from texpipe.papers.ewt.networks import ARCHITECTURES
 from texpipe.papers.ewt.recipes import Jitter, draw_recipe
@@ -99,14 +100,14 @@ def test_the_verdict_on_curvelets_is_a_paired_t_test():
         assert row["problems"] == str(len(accuracies[name]))
 
 
-def test_the_departure_sees_the_pixels_and_then_the_same_curvelets():
-    features, pixels = (
-        CurveletFeatures(CurveletBank([0.5, 1.5], [-2, 0])),
-        as_tensor(TEXTURES["brick"][:32, :32], "cpu"),
-    )
-    both = network_input(pixels, features, keeps_grey=True)
-    assert len(both) == sum(input_channels(False, features, keeps_grey=True))
-    assert torch.equal(both, torch.cat([network_input(pixels, None), network_input(pixels, features)]))
+def test_signed_features_are_the_coefficients_whitened():
+    bank, image = CurveletBank([0.5, 1.5], [-2, 0]), TEXTURES["brick"][:32, :32] / np.float32(255)
+    coefficients = bank.transform(image)[1:].reshape(-1, image.size).astype(float)
+    expected = linalg.fractional_matrix_power(np.cov(coefficients), -0.5) @ coefficients
+    found = CurveletFeatures(bank, Energy(signed=True)).transform(image)
+    np.testing.assert_allclose(found.reshape(expected.shape), expected, atol=1e-3)
+    with pytest.raises(InputError, match="no window and no log"):
+        Energy.checked({"signed": True, "log": True})
 
 
 def test_hsv_equals_scikit_image():

@@ -105,7 +105,7 @@ def test_a_changed_setting_reruns_only_what_follows_it(demo):
         "table": 5,
         "ewt_figures": 2,
     }
-    assert not list(demo.glob("work/ewt/*/*/features.h5"))
+    assert not list(demo.glob("work/ewt/*/*/features*.h5"))
     assert planned("demo", "-o", demo, "--set", "ewt.budgets.smoke.cache_gb=0") == {}
     jobs = planned("demo", "-o", demo, "--set", "ewt.grey_energy.window=3")
     assert (jobs["ewt_cache"], jobs["ewt_train"], jobs["ewt_predict"]) == (

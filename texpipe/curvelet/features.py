@@ -77,7 +77,7 @@ class CurveletFeatures:
         energy = image.new_empty((len(self.bank), *image.shape))
         start = 0
         for block in self.bank.channels(image):
-            target = torch.square(block, out=energy[start : start + len(block)])
+            target = torch.pow(block, 1 if self.settings.signed else 2, out=energy[start : start + len(block)])
             if self.settings.window > 1:
                 target.copy_(_window_sum(target, self.settings.window))
             start += len(block)

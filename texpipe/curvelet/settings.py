@@ -1,8 +1,8 @@
 """Settings of the curvelet stages."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
 from texpipe.core.settings import Odd, Settings
 
@@ -37,3 +37,10 @@ class Energy(Settings):
     whitening: Literal["image", "dictionary"] = "image"
     log: bool = False
     ridge: PositiveFloat = 1e-6
+    signed: bool = False  # The coefficients themselves, in place of their energies. This is not the paper's method.
+
+    @model_validator(mode="after")
+    def _signs_are_not_energies(self) -> Self:
+        if self.signed and (self.window > 1 or self.log):
+            raise ValueError("signed coefficients take no window and no log")
+        return self

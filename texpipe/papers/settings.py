@@ -114,7 +114,7 @@ class EwtExperiments(Settings):
     budgets: Budgets = Budgets()
     datasets: Annotated[tuple[ProblemSetName, ...], _LISTED, _UNIQUE] = ()
     networks: Annotated[tuple[NetworkName, ...], _SOME, _LISTED, _UNIQUE] = tuple(ARCHITECTURES)
-    inputs: Annotated[tuple[InputKind, ...], _SOME, _LISTED, _UNIQUE] = ("pixels", "curvelets", "both")
+    inputs: Annotated[tuple[InputKind, ...], _SOME, _LISTED, _UNIQUE] = ("pixels", "curvelets", "signed")
     baselines: Annotated[tuple[BaselineName, ...], _LISTED, _UNIQUE] = tuple(BASELINES)
     detection: Detection = Detection(step=0.5, log=True)
     merging: Merging = Merging(narrow_low_pass=True)

@@ -1,7 +1,6 @@
 """The files and jobs of the EWT-FCNT paper's experiments."""
 
-from typing import Any
-
+from texpipe.curvelet.settings import Energy
 from texpipe.papers.datasets.registry import PROBLEM_SETS
 from texpipe.papers.ewt.methods import PREFIXES, split_method
 from texpipe.papers.ewt.networks import ARCHITECTURES, BASELINES
@@ -19,7 +18,7 @@ _EXPERIMENTS = {
     "ewt_table4": ["prague"],
 }
 _MOSAIC_SIDES = {"grey": 256, "prague": 512}
-_DEPARTURE = "fcnt"  # The network that is also tried on curvelets and grey pixels together.
+_DEPARTURE = "fcnt"  # The network that is also tried on signed coefficients, in grey.
 VIEWS = ("spectra", "training", "segmentations", "worst")
 
 
@@ -66,7 +65,7 @@ class EwtPlan:
             PREFIXES[kind] + network
             for network in networks
             for kind in self.settings.inputs
-            if kind != "both" or (network == _DEPARTURE and not problem_set.colour)
+            if kind != "signed" or (network == _DEPARTURE and not problem_set.colour)
         ]
 
     def baselines(self, dataset: str) -> list[str]:
@@ -101,9 +100,19 @@ class EwtPlan:
         figures = [f"figures/ewt_{dataset}-{view}" for dataset in self.datasets()[0] for view in VIEWS]
         return [*(f"tables/{name}" for name in TABLES), *figures]
 
-    def _features(self, dataset: str) -> dict[str, Any]:
+    def feature_caches(self) -> list[str]:
+        return [
+            path
+            for dataset in self.datasets()[0]
+            for kind in dict.fromkeys(split_method(method)[0] for method in self.methods(dataset))
+            if kind != "pixels"
+            for path in self.files(f"features-{kind}.json", [dataset])
+        ]
+
+    def _energy(self, dataset: str, kind: str) -> Energy | None:
         energy = self.settings.colour_energy if PROBLEM_SETS[dataset].colour else self.settings.grey_energy
-        return {"energy": energy, "device": self.config.device}
+        signed = energy.model_copy(update={"signed": True, "window": 1, "log": False})
+        return {"pixels": None, "curvelets": energy, "signed": signed}[kind]
 
     def problem_job(self, dataset: str, number: str) -> str:
         return job(
@@ -124,14 +133,9 @@ class EwtPlan:
             seed=[self.config.seed, int(number)],
         )
 
-    def features_job(self, dataset: str) -> str:
-        return job("papers.ewt.stages.training:cache_features", **self._features(dataset))
-
-    def _method(self, dataset: str, method: str) -> dict[str, Any]:
-        kind, network = split_method(method)
-        location = ARCHITECTURES[network].location
-        features = {"device": self.config.device} if kind == "pixels" else self._features(dataset)
-        return {"uses": [location], "architecture": location, "keeps_grey": kind == "both", **features}
+    def features_job(self, dataset: str, kind: str) -> str:
+        energy = self._energy(dataset, kind)
+        return job("papers.ewt.stages.training:cache_features", energy=energy, device=self.config.device)
 
     def _schedule(self, method: str) -> Schedule:
         """Where a network needs larger crops than the budget's, it gets fewer of them."""
@@ -141,18 +145,22 @@ class EwtPlan:
         return Schedule(width=budget.width, steps=budget.steps, batch=batch, crop=crop)
 
     def train_job(self, dataset: str, method: str) -> str:
+        kind, network = split_method(method)
         return job(
             "papers.ewt.stages.training:train",
+            uses=[location := ARCHITECTURES[network].location],
+            architecture=location,
+            energy=self._energy(dataset, kind),
             schedule=self._schedule(method),
             optimiser=self.settings.optimiser,
             seed=self.config.seed,
-            **self._method(dataset, method),
+            device=self.config.device,
         )
 
     def predict_job(self, dataset: str, number: str) -> str:
-        return job(
-            "papers.ewt.stages.training:predict", methods=self.methods(dataset, number), **self._features(dataset)
-        )
+        methods = self.methods(dataset, number)
+        energies = [self._energy(dataset, split_method(method)[0]) for method in methods]
+        return job("papers.ewt.stages.training:predict", methods=methods, energies=energies, device=self.config.device)
 
     def baselines_job(self, dataset: str) -> str:
         methods = {name: BASELINES[name].location for name in self.baselines(dataset)}

@@ -14,7 +14,7 @@ from texpipe.papers.ewt.networks import ARCHITECTURES
 from texpipe.papers.ewt.problems import Problem
 from texpipe.report.plots import Plot, panels
 
-_LINES = {"curvelets": "-", "pixels": "--", "both": ":"}
+_LINES = {"curvelets": "-", "pixels": "--", "signed": ":"}
 
 
 class Case(NamedTuple):

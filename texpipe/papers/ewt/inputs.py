@@ -38,21 +38,21 @@ def curvelet_part(pixels: torch.Tensor, features: CurveletFeatures) -> torch.Ten
     return features(pixels.amax(dim=0)).clamp_(-_FEATURE_LIMIT, _FEATURE_LIMIT).half().permute(1, 2, 0)
 
 
-def input_channels(colour: bool, features: CurveletFeatures | None, keeps_grey: bool = False) -> Inputs:
-    """Grey features replace the pixels (section 3.2), unless `keeps_grey`; colour ones accompany HSV (section 3.3)."""
-    return Inputs(3 if colour else int(features is None or keeps_grey), 0 if features is None else len(features))
+def input_channels(colour: bool, features: CurveletFeatures | None) -> Inputs:
+    """Grey features replace the pixels (section 3.2); colour ones accompany HSV (section 3.3)."""
+    return Inputs(3 if colour else int(features is None), 0 if features is None else len(features))
 
 
-def _join(pixels: torch.Tensor, curvelets: torch.Tensor | None, keeps_grey: bool) -> torch.Tensor:
-    if curvelets is not None and len(pixels) == 1 and not keeps_grey:
+def _join(pixels: torch.Tensor, curvelets: torch.Tensor | None) -> torch.Tensor:
+    if curvelets is not None and len(pixels) == 1:
         return curvelets.permute(2, 0, 1)
     centred = ((to_hsv(pixels) if len(pixels) == 3 else pixels) - 0.5).permute(1, 2, 0).half()
     return (centred if curvelets is None else torch.cat([centred, curvelets], dim=2)).permute(2, 0, 1)
 
 
-def network_input(pixels: torch.Tensor, features: CurveletFeatures | None, keeps_grey: bool = False) -> torch.Tensor:
+def network_input(pixels: torch.Tensor, features: CurveletFeatures | None) -> torch.Tensor:
     """The input (C, H, W) for an image (1 or 3, H, W)."""
-    return _join(pixels, None if features is None else curvelet_part(pixels, features), keeps_grey).float()
+    return _join(pixels, None if features is None else curvelet_part(pixels, features)).float()
 
 
 def render_recipe(textures: Sequence[torch.Tensor], mask: np.ndarray, recipe: np.ndarray) -> Examples:
@@ -74,10 +74,9 @@ class MosaicSet:
         masks: np.ndarray,
         recipes: np.ndarray,
         features: CurveletFeatures | None,
-        keeps_grey: bool = False,
     ) -> None:
         self.textures, self.masks, self.recipes = textures, masks, recipes
-        self.features, self.keeps_grey = features, keeps_grey
+        self.features = features
         self.cache: Any = ()
         self._rendered: dict[int, Examples] = {}
         self._on_card: dict[int, torch.Tensor] = {}
@@ -109,7 +108,7 @@ class MosaicSet:
     def example(self, index: int, rows: slice = slice(None), columns: slice = slice(None)) -> Examples:
         pixels, labels = self.render(index)
         curvelets = None if self.features is None else self._cropped_curvelets(index, rows, columns)
-        return _join(pixels[:, rows, columns] / 255, curvelets, self.keeps_grey), labels[rows, columns].long()
+        return _join(pixels[:, rows, columns] / 255, curvelets), labels[rows, columns].long()
 
     def batch(self, random: np.random.Generator, size: int, crop: int) -> Examples:
         """Random crops: inputs (size, C, crop, crop) and classes (size, crop, crop)."""

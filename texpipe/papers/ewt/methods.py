@@ -4,12 +4,12 @@ from typing import Literal
 
 from texpipe.papers.ewt.networks import ARCHITECTURES, BASELINES
 
-InputKind = Literal["pixels", "curvelets", "both"]
+InputKind = Literal["pixels", "curvelets", "signed"]
 
-PREFIXES: dict[InputKind, str] = {"curvelets": "ewt_", "both": "both_", "pixels": ""}
+PREFIXES: dict[InputKind, str] = {"curvelets": "ewt_", "signed": "signed_", "pixels": ""}
 OWN_WITHOUT_WEIGHTS = "texpipe_without_weights"  # What the baseline "texpipe" is called if it could get none.
 
-_TITLES = {"pixels": "{}", "curvelets": "EWT-{}", "both": "{} on curvelets and pixels (departure)"}
+_TITLES = {"pixels": "{}", "curvelets": "EWT-{}", "signed": "{} on signed curvelets (departure)"}
 
 
 def split_method(method: str) -> tuple[InputKind, str]:

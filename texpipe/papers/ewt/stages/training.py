@@ -19,22 +19,18 @@ from texpipe.segmentation.networks.base import Inputs, Network
 from texpipe.segmentation.settings import Optimiser, Schedule
 from texpipe.segmentation.training import Trainer
 
-_CACHE = "features.h5"
-
 
 def _features(problem: Problem, bank: Path, energy: Energy, device: str) -> CurveletFeatures:
     boundaries, _ = load_h5(bank, "bank")
     return CurveletFeatures(CurveletBank(**boundaries, device=device), energy, value_channels(problem))
 
 
-def _mosaic_sets(
-    problem: Problem, mosaics: Path, features: CurveletFeatures | None, device: str, keeps_grey: bool = False
-) -> list[MosaicSet]:
+def _mosaic_sets(problem: Problem, mosaics: Path, features: CurveletFeatures | None, device: str) -> list[MosaicSet]:
     """The training set and the validation set."""
     arrays, _ = load_h5(mosaics, "mosaics")
     textures = [as_tensor(texture, device) for texture in problem.textures]
     parts = (slice(-VALIDATION_MOSAICS), slice(-VALIDATION_MOSAICS, None))
-    return [MosaicSet(textures, arrays["masks"][part], arrays["recipes"][part], features, keeps_grey) for part in parts]
+    return [MosaicSet(textures, arrays["masks"][part], arrays["recipes"][part], features) for part in parts]
 
 
 def _build(architecture: str, inputs: list[int], classes: int, width: int) -> Network:
@@ -62,7 +58,7 @@ def cache_features(
     features = _features(task, bank, energy, device)
     training, _ = _mosaic_sets(task, mosaics, features, device)
     count = min(len(training), int(cache_mb * 1e6 / (2 * training.masks[0].size * len(features))))
-    _write_cache(cache.with_name(_CACHE), training, count)
+    _write_cache(cache.with_suffix(".h5"), training, count)
     write_json(cache, {"mosaics": count})
 
 
@@ -70,7 +66,7 @@ def _map_features(cache: Path, training: MosaicSet) -> np.ndarray:
     """Crops are scattered rows, which a memory map reads much faster than HDF5 does."""
     if not (count := read_json(cache)["mosaics"]):
         return np.empty(0)
-    if not (path := cache.with_name(_CACHE)).exists():
+    if not (path := cache.with_suffix(".h5")).exists():
         _write_cache(path, training, count)
     with open_h5(path, "curvelet features") as file:
         stored = file["features"]
@@ -90,12 +86,11 @@ def train(
     energy: Energy | None = None,
     bank: Path | None = None,
     cache: Path | None = None,
-    keeps_grey: bool = False,
 ) -> None:
     task = Problem.load(problem)
     features = _features(task, bank, energy, device) if bank and energy else None
-    training, validation = _mosaic_sets(task, mosaics, features, device, keeps_grey)
-    inputs = input_channels(task.image.ndim == 3, features, keeps_grey)
+    training, validation = _mosaic_sets(task, mosaics, features, device)
+    inputs = input_channels(task.image.ndim == 3, features)
     layout = {
         "architecture": architecture,
         "inputs": inputs,
@@ -123,23 +118,24 @@ def predict(
     bank: Path,
     networks: list[Path],
     methods: list[str],
-    energy: Energy,
+    energies: list[Energy | None],
     device: str,
     predictions: Path,
 ) -> None:
     """Label the test image with each method, timing its features and network after one warm-up."""
     task = Problem.load(problem)
-    features, pixels = _features(task, bank, energy, device), as_tensor(task.image, device)
+    pixels = as_tensor(task.image, device)
     labels, milliseconds = {}, {}
-    for method, path in zip(methods, networks, strict=True):
+    for method, energy, path in zip(methods, energies, networks, strict=True):
         arrays, layout = load_h5(path, "network")
         network = _build(**layout).to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
         network.load_arrays(under_prefix("weights", arrays))
-        channels = Inputs(*layout["inputs"])
+        features = _features(task, bank, energy, device) if energy else None
         for _ in range(2):
             start = time.perf_counter()
-            inputs = network_input(pixels, features if channels.features else None, bool(channels.pixels))
+            inputs = network_input(pixels, features)
             labels[method] = network.logits(inputs).max(dim=0).indices.byte().cpu().numpy()
             milliseconds[method] = 1000 * (time.perf_counter() - start)
     save_h5(predictions, "labels", labels, milliseconds)
-    predictions.with_name(_CACHE).unlink(missing_ok=True)
+    for cache in predictions.parent.glob("features-*.h5"):
+        cache.unlink()
