@@ -89,6 +89,6 @@ rule page:
         mem_mb=growing(500),
         runtime=growing(5),
     params:
-        job=lambda w: job("papers.products:report", title=f"{PAGES[w.page][0]}, reproduced"),
+        job=lambda w: job("papers.products:report", title=f"Reproducing {PAGES[w.page][0]}"),
     script:
         STAGE
