@@ -108,11 +108,8 @@ def test_a_changed_setting_reruns_only_what_follows_it(demo):
     assert not list(demo.glob("work/ewt/*/*/features*.h5"))
     assert planned("demo", "-o", demo, "--set", "ewt.budgets.smoke.cache_gb=0") == {}
     jobs = planned("demo", "-o", demo, "--set", "ewt.grey_energy.window=3")
-    assert (jobs["ewt_cache"], jobs["ewt_train"], jobs["ewt_predict"]) == (
-        1,
-        6,
-        1,
-    ) and "ewt_detect" not in jobs
+    # The five networks on energies. Signed coefficients take no window.
+    assert (jobs["ewt_cache"], jobs["ewt_train"], jobs["ewt_predict"]) == (1, 5, 1) and "ewt_detect" not in jobs
 
 
 def test_changed_code_reruns_its_stages_and_a_reinstall_or_comment_nothing(demo, tmp_path):
