@@ -69,7 +69,7 @@ ewt:
       grey_problems: 10
       prague_problems: 3
       minor_problems: 2  # Of those, the ones on which DA, Siamese-Net and PSP-Net run too.
-      cache_gb: 8  # The most disk per problem for training features, freed once its networks have predicted.
+      cache_gb: 8  # The most disk per problem and kind of features, freed once its networks have predicted.
     smoke: {width: 4, steps: 30, batch: 4, crop: 64, mosaics: 8, largest_mosaic: 128,
             grey_masks: noise, grey_problems: 1, prague_problems: 1, minor_problems: 1, cache_gb: 0.1}
     paper: {width: 64, steps: 5000, batch: 4, crop: 512, mosaics: 1000, largest_mosaic: 512,

@@ -17,6 +17,10 @@ def _openmp() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="openmp")
 
 
+def _worker_count() -> int:
+    return min(torch.get_num_threads(), _MAX_WORKERS)
+
+
 def _work_alone() -> None:
     """OpenMP's limit belongs to the calling thread, whereas `torch.set_num_threads` would change the process."""
     torch.get_num_threads()  # Torch sets up each new thread once, which would undo the limit.
@@ -44,7 +48,7 @@ class Workers:
     ) -> list[Result]:
         """`share` is the part of the whole fit that these items make up."""
         start, self.goal = self.goal, self.goal + share
-        with ThreadPoolExecutor(min(torch.get_num_threads(), _MAX_WORKERS), initializer=_work_alone) as pool:
+        with ThreadPoolExecutor(_worker_count(), initializer=_work_alone) as pool:
             futures = [pool.submit(function, item) for item in items]
             try:
                 while True:
@@ -63,5 +67,4 @@ class Workers:
 
 def side_by_side[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Items that would leave half of the workers idle take turns instead, each with all of torch's threads."""
-    workers = min(torch.get_num_threads(), _MAX_WORKERS)
-    return Workers().map(function, items) if 1 < workers < 2 * len(items) else [*map(function, items)]
+    return Workers().map(function, items) if 1 < _worker_count() < 2 * len(items) else [*map(function, items)]

@@ -1,7 +1,6 @@
 """The steps of `defects`, and of `predict` with a detector."""
 
 from collections.abc import Sequence
-from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -101,7 +100,8 @@ def examine(
 
     detector = load(model, device)
 
-    def one(sample: Sample, stem: str, folder: Path) -> None:
+    def one(image: tuple[Sample, str, Path]) -> None:
+        sample, stem, folder = image
         scan = Scan(sample, treatment, detector.mask_)
         region = scan.read(sample.plane or 0)
         try:
@@ -125,8 +125,11 @@ def examine(
     pending = [each for each in images if not is_done(each[2])]
     with progress_bar() as bar:
         task = bar.add_task("images", total=len(pending))
-        for group in [pending] if are_small else batched(pending, 1, strict=True):
-            side_by_side(lambda each: one(*each), group)
+        if are_small:
+            side_by_side(one, pending)
+        else:
+            for image in pending:
+                one(image)
 
 
 def _metrics(results: Sequence[Inspected], counts: Tally) -> tuple[dict[str, Any], str]:

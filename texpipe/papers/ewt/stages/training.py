@@ -125,15 +125,15 @@ def predict(
     """Label the test image with each method, timing its features and network after one warm-up."""
     task = Problem.load(problem)
     pixels = as_tensor(task.image, device)
+    features = {energy: _features(task, bank, energy, device) if energy else None for energy in set(energies)}
     labels, milliseconds = {}, {}
     for method, energy, path in zip(methods, energies, networks, strict=True):
         arrays, layout = load_h5(path, "network")
         network = _build(**layout).to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
         network.load_arrays(under_prefix("weights", arrays))
-        features = _features(task, bank, energy, device) if energy else None
         for _ in range(2):
             start = time.perf_counter()
-            inputs = network_input(pixels, features)
+            inputs = network_input(pixels, features[energy])
             labels[method] = network.logits(inputs).max(dim=0).indices.byte().cpu().numpy()
             milliseconds[method] = 1000 * (time.perf_counter() - start)
     save_h5(predictions, "labels", labels, milliseconds)
